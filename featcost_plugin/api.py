@@ -1,71 +1,41 @@
-"""The jobs, each a short list of stages. What needs Feast is imported late, for `audit_frame` needs none."""
+"""The public calls. Each checks its arguments, opens the repo and hands over to the folder that does the job.
 
-import logging
+What needs Feast is imported late, for `audit_frame` needs none.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from featcost_plugin.assemble.context import RunContext, project_context
+from featcost_plugin.assemble.audit import audit_project, audit_table
 from featcost_plugin.assemble.diagnosis import diagnose
-from featcost_plugin.assemble.inputs import bill_of, gather_inputs, history_of, prices_of, reads_of
-from featcost_plugin.assemble.judgement import Judgement, judge
-from featcost_plugin.assemble.plan import build_plan
-from featcost_plugin.assemble.report import build_report
-from featcost_plugin.assemble.unread import unread_notes
-from featcost_plugin.changes import ChangeSet
-from featcost_plugin.config.load import load_config, parse
+from featcost_plugin.assemble.diff import judge_proposal
+from featcost_plugin.assemble.inputs import gather_inputs, history_of, prices_of
+from featcost_plugin.assemble.plan import plan_project, shown_plan
+from featcost_plugin.assemble.price import price_project
+from featcost_plugin.config.load import parse
 from featcost_plugin.config.models import AuditSettings
 from featcost_plugin.config.options import Options
 from featcost_plugin.config.project import Project, open_project
-from featcost_plugin.config.proposal import Proposal, either_side, open_proposal
-from featcost_plugin.dataset.frame import frame_catalog, frame_data
-from featcost_plugin.errors import Failures, FeatcostError
-from featcost_plugin.models.code_readers import with_code_readers
-from featcost_plugin.models.readers import read_models, with_model_readers
+from featcost_plugin.config.proposal import open_proposal
+from featcost_plugin.dataset.frame import frame_catalog
+from featcost_plugin.errors import Failures
+from featcost_plugin.models.readers import with_model_readers
 from featcost_plugin.models.registered import mlflow_of
 from featcost_plugin.pipelines import with_pipelines
-from featcost_plugin.pricing import Prices, given_prices, price_change
 from featcost_plugin.pricing.annotations import stale_annotations, write_annotations
-from featcost_plugin.refit.metrics import implied_task
-from featcost_plugin.report.diagnosis import describe
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result import Report
 from featcost_plugin.result.diagnosis import Diagnosis
 from featcost_plugin.result.diff import Diff
-from featcost_plugin.result.evidence import Spent
-from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.result.plan import Patch, Plan
 from featcost_plugin.result.verification import Verification
-from featcost_plugin.retirement.advice import RecordedEvidence
-from featcost_plugin.retirement.diff import Budget, changed_views, make_diff, to_measure
-from featcost_plugin.retirement.history.following import (
-    advised_removals,
-    leaving_views,
-    standing_plan,
-    without_models,
-)
-from featcost_plugin.retirement.history.what_if import overrides
-from featcost_plugin.retirement.plan import RetirementPlan, draft_plan
-from featcost_plugin.retirement.proof import proofs
-from featcost_plugin.retirement.redeploy import advice_for, undo_digests
-from featcost_plugin.retirement.serving import alarms
+from featcost_plugin.retirement.diff import Budget
+from featcost_plugin.retirement.redeploy import advice_for
 from featcost_plugin.scaffold.first_settings import write_config
-from featcost_plugin.selection.change_catalog import ChangeCatalog
-from featcost_plugin.selection.schedules import find_schedules, untrimmed_views
-from featcost_plugin.selection.trims import Advice
-from featcost_plugin.selection.unlabelled import unread_columns, with_unlabelled_trims
-from featcost_plugin.verdict.readers import project_facts
-from featcost_plugin.verdict.rules import Facts, drift_finding
-
-CACHE = ".featcost/cache"
-
-logger = logging.getLogger(__name__)
 
 
 def price(
@@ -98,14 +68,7 @@ def price(
     """
     options = parse(Options, {"as_of": as_of, "cost_model": cost_model})
     with _open(repo, store_yaml) as project:
-        project = with_pipelines(project, options.as_of, is_advice=False)
-        reads, notes = _reads_if_known(project)
-        prices = prices_of(project, options, reads, cache)
-        advice, trim_notes = _trims_without_labels(project, prices, None if notes else reads)
-        notes = [*notes, *trim_notes, *_unread_in_a_price_list(project, prices, reads)]
-        context = project_context(project, prices, options, alarms(project.catalog), notes)
-        possible = ChangeCatalog(project.catalog, prices)
-        return build_report(Judgement(Facts(project.catalog, ())), advice, possible, options, context)
+        return price_project(project, options, cache)
 
 
 def audit(
@@ -154,36 +117,7 @@ def audit(
     given = {"as_of": as_of, "cost_model": cost_model, "check": check, "columns": columns}
     options = parse(Options, {**given, "workers": workers, "scheduler": scheduler})
     with open_project(repo, store_yaml, settings, models) as project:
-        failures = Failures()
-        inputs = gather_inputs(project, options, cache, failures)
-        if failures or not inputs.possible:
-            raise FeatcostError("\n".join(map(describe, diagnose(inputs, failures).problems)))
-        project, runs, facts, possible = inputs.project, inputs.runs, inputs.facts, inputs.possible
-        catalog, config, history = project.catalog, project.config, history_of(project)
-        datasets = [model.data for model in inputs.models]
-        spent = {
-            data.name: history.spent(data.name, catalog.upstream(data.consumer.views), data.consumer.features)
-            for data in datasets
-        }
-        folder = project.repo / CACHE if cache else None
-        logger.debug("Retraining %d models", len(datasets))
-        judgement = judge(facts, possible, datasets, spent, options, folder, standing_plan(runs))
-        advice = judgement.advice
-        if options.check is None:
-            advice = with_unlabelled_trims(
-                advice,
-                facts,
-                possible,
-                decisions=judgement.decisions,
-                untrimmed=untrimmed_views(catalog, config),
-                leaving=ChangeSet.of(leaving_views(runs)),
-            )
-        overridden = overrides(load_config(project.repo), config, options.cost_model)
-        notes = unread_notes(facts, possible.prices, leaving_views(runs)) if options.check is None else []
-        removed = proofs(catalog, runs, possible.prices.totals.bill).values()
-        raised = [*alarms(catalog), *(alarm for proof in removed for alarm in proof.alarms)]
-        context = project_context(project, possible.prices, options, raised, notes, overridden)
-        return history.record(build_report(judgement, advice, possible, options, context))
+        return audit_project(project, options, cache)
 
 
 def audit_frame(
@@ -242,19 +176,7 @@ def audit_frame(
     options = parse(Options, {**given, "workers": workers, "scheduler": scheduler})
     model = parse(AuditSettings, {**settings, "target": target, "timestamp": timestamp})
     catalog = frame_catalog(frame, model, entity, views)
-    catalog.require([*options.costs, *options.every, *(options.check or ())])
-    prices = given_prices(
-        options.costs, {name: [*view.columns] for name, view in catalog.views.items()}, options.every
-    )
-    possible = ChangeCatalog(
-        catalog, prices, find_schedules(catalog, prices, () if model.trims else catalog.views, {}, {})
-    )
-    data = frame_data(
-        frame, model, catalog, options.as_of, implied_task(model), possible.schedules.ages(catalog.views)
-    )
-    facts = Facts(catalog, audited=[data.consumer], pins=dict.fromkeys(model.search.pins, data.name))
-    judgement = judge(facts, possible, [data], {data.name: Spent()}, options, Path(cache) if cache else None)
-    return build_report(judgement, judgement.advice, possible, options, RunContext(prices.notes))
+    return audit_table(frame, catalog, model, options, Path(cache) if cache else None)
 
 
 def doctor(
@@ -363,20 +285,20 @@ def annotate(
         return stale
 
 
-def init(repo: Path, store_yaml: Path | None = None) -> Path:
+def init(repo: Path | str = ".", store_yaml: Path | str | None = None) -> Path:
     """Write a first `featcost.yaml` from the registry, the code and the saved models. Return its path."""
     from featcost_plugin.registry.read import read_catalog
     from featcost_plugin.registry.repo import open_store
 
-    repo = repo.resolve()
-    with open_store(repo, store_yaml) as store:
+    repo = Path(repo).resolve()
+    with open_store(repo, Path(store_yaml) if store_yaml else None) as store:
         return write_config(repo, read_catalog(store), mlflow_of(store))
 
 
 def plan(repo: Path | str, store_yaml: Path | str | None = None, owner: str | None = None) -> Plan:
     """Return the steps that retire or trim each confirmed view, and how far each has got."""
     with _open(repo, store_yaml) as project:
-        return _shown_plan(project, _draft_plan(project), owner)
+        return shown_plan(project, plan_project(project), owner)
 
 
 def patch(
@@ -386,8 +308,8 @@ def patch(
     from featcost_plugin.retirement.patch import make_patch
 
     with _open(repo, store_yaml) as project:
-        draft = _draft_plan(project)
-        return _shown_plan(project, draft, owner), make_patch(project, draft, owner)
+        draft = plan_project(project)
+        return shown_plan(project, draft, owner), make_patch(project, draft, owner)
 
 
 def diff(
@@ -401,31 +323,9 @@ def diff(
 
     `decommissioned` names models that have left `featcost.yaml` and production, whose audits count no more.
     """
-    from featcost_plugin.stores.measure import measure
-
     limit = Budget.parse(budget) if budget else None
     with open_proposal(repo, store_yaml) as proposal:
-        proposal = _with_models(proposal)
-        applied, proposed, config = proposal.applied, proposal.proposed, proposal.applied.config
-        runs = without_models(history_of(applied).runs(), {*decommissioned} - config.models.keys())
-        evidence = RecordedEvidence(runs, config, datetime.now(UTC).date())
-        prices = None
-        if changed := changed_views(proposal, evidence).keys():
-            applied = with_pipelines(applied)
-            proposed = replace(
-                proposed, catalog=replace(proposed.catalog, pipelines=applied.catalog.pipelines)
-            )
-            before = measure(applied.store, applied.catalog, config, None)
-            again = measure(proposed.store, to_measure(proposed.catalog, changed), config, None)
-            after = replace(before, views={**before.views, **again.views})
-            prices = price_change(
-                (applied.catalog, before), (proposed.catalog, after), config, bill_of(applied)
-            )
-        undo = undo_digests(runs, applied.config, applied.catalog)
-        proposal = proposal.with_readers_of(with_code_readers(applied, leaving_views(runs), undo))
-        lists = {reader.drift: reader for reader in reversed(proposal.applied.catalog.consumers)}
-        drift = [*map(sentence, filter(None, map(drift_finding, lists.values())))]
-        return make_diff(proposal, prices, evidence, limit, drift)
+        return judge_proposal(proposal, limit, decommissioned)
 
 
 @contextmanager
@@ -433,75 +333,3 @@ def _open(repo: Path | str, store_yaml: Path | str | None) -> Iterator[Project]:
     """Open a repo, with its saved and registered models among the readers."""
     with open_project(repo, store_yaml) as project:
         yield with_model_readers(project)
-
-
-def _with_models(proposal: Proposal) -> Proposal:
-    """Add the saved and registered models to both sides. They may read what only one side has."""
-    applied, proposed = proposal.applied, proposal.proposed
-    models = read_models(replace(applied, catalog=either_side(applied.catalog, proposed.catalog)))
-    return replace(proposal, applied=models.added_to(applied), proposed=models.added_to(proposed))
-
-
-def _draft_plan(project: Project) -> RetirementPlan:
-    """Search the code for readers, and arrange the recorded advice that still holds as steps."""
-    runs = history_of(project).runs()
-    undo = undo_digests(runs, project.config, project.catalog)
-    catalog = with_code_readers(with_pipelines(project), leaving_views(runs), undo).catalog
-    # An owner's word needs no audit, so the feature server is asked here.
-    reads = reads_of(project) if project.config.declared_unread else {}
-    return draft_plan(catalog, RecordedEvidence(runs, project.config, datetime.now(UTC).date(), reads))
-
-
-def _shown_plan(project: Project, draft: RetirementPlan, owner: str | None) -> Plan:
-    """Put a plan into words. The bill is read only once a view is removed, to see if it is still on it."""
-    is_due = any(view.stage == "removed" for view in draft.views)
-    bill = bill_of(project, draft.evidence.runs) if is_due else None
-    return build_plan(draft, owner, bill.summary if bill else None)
-
-
-def _reads_if_known(project: Project) -> tuple[Mapping[str, Reads], list[str]]:
-    """Return each view's online reads or, if the usage source is down, none and a note."""
-    try:
-        return reads_of(project), []
-    except FeatcostError as error:
-        return {}, [f"Online reads are not priced. {error}"]
-
-
-def _unread_in_a_price_list(project: Project, prices: Prices, reads: Mapping[str, Reads]) -> list[str]:
-    """Return a note on the views that nothing reads. The code is searched only if the registry has some."""
-    if all(map(project.catalog.readers, project.catalog.views)):
-        return []
-    try:
-        project = with_code_readers(project)
-    except FeatcostError as error:
-        return [f"Views that nothing reads are not listed. {error}"]
-    return unread_notes(project_facts(project, reads, datetime.now(UTC)), prices)
-
-
-def _trims_without_labels(
-    project: Project, prices: Prices, reads: Mapping[str, Reads] | None
-) -> tuple[Advice, list[str]]:
-    """Return the trims that `featcost price` can advise with no labels, and any note on why it cannot.
-
-    `reads` is None where they are unknown.
-
-    The history is opened, and the code searched, only where that may withdraw a trim.
-    """
-    now = datetime.now(UTC)
-    facts = project_facts(project, reads or {}, now)
-    advise = partial(
-        with_unlabelled_trims,
-        Advice(),
-        possible=ChangeCatalog(project.catalog, prices, min_saving=project.config.min_saving),
-        untrimmed=untrimmed_views(project.catalog, project.config),
-        knows_all_readers=reads is not None,
-    )
-    if not advise(facts).trims:
-        return Advice(), []
-    try:
-        leaving = advised_removals(history_of(project).runs())
-        if reads is not None and unread_columns(facts):
-            facts = project_facts(with_code_readers(project), reads, now)
-    except FeatcostError as error:
-        return Advice(), [f"Trims are left out. {error}"]
-    return advise(facts, leaving=leaving), []

@@ -1,10 +1,12 @@
 """Numbers and lists of names as they read in a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from math import ceil
+from typing import TypeVar
 
 UNKNOWN = "unknown"
+Key = TypeVar("Key")
 
 
 def count(value: float | None) -> str:
@@ -78,9 +80,25 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def first_few(lines: Sequence[str], most: int, rest: str) -> list[str]:
+    """Return the first `most` lines and then `rest`, with the number of the others in its braces.
+
+    One line too many is shown, since counting it would take as much room.
+    """
+    return [*lines[:most], rest.format(f"{len(lines) - most:,}")] if len(lines) > most + 1 else [*lines]
+
+
+def grouped(pairs: Iterable[tuple[Key, str]]) -> dict[Key, list[str]]:
+    """Group names by what is said of them, in their order, so that it need be said only once."""
+    groups: dict[Key, list[str]] = {}
+    for key, name in pairs:
+        groups.setdefault(key, []).append(name)
+    return groups
+
+
 def listing(names: Sequence[str], most: int = 6) -> str:
     """Join names as "a, b and c", with a count in place of those beyond `most`."""
-    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else list(names)
+    shown = first_few(names, most, "{} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 

@@ -10,8 +10,8 @@ from feast import FeatureStore
 from featcost_plugin.registry.catalog import Input
 from featcost_plugin.registry.read import read_catalog
 from featcost_plugin.registry.repo import open_store
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.stores.joining.retrieval import Retrieval
+from featcost_plugin.wording.findings import sentence
 from tests.repos import make_repo
 
 MONTHS = pd.date_range("2024-01-01", periods=12, freq="MS", tz="UTC")

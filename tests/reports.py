@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 from featcost_plugin.report import markdown
 from featcost_plugin.report.document import report_document
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result import Alarm, Confirmation, Report, ViewResult
 from featcost_plugin.result.cost import Alternative, Charge, Cost, Saving, Total, Totals, Trim
 from featcost_plugin.result.evidence import (
@@ -25,6 +24,7 @@ from featcost_plugin.result.evidence import (
 )
 from featcost_plugin.result.lifecycle import Change, Point, Reads, Timeline
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 
 NOW = datetime(2011, 11, 1, tzinfo=UTC)
 SHOP = [

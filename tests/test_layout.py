@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from featcost_plugin.report.reasons import WORDING
-from featcost_plugin.retirement.wording import OBJECTIONS, RISKS
+from featcost_plugin.wording.sentences import SENTENCES
 
 PACKAGE = Path(__file__).parents[1] / "featcost_plugin"
 LAYERS = [
@@ -19,7 +18,7 @@ LAYERS = [
     {"registry"},
     {"config"},
     {"verdict", "usage"},
-    {"models"},
+    {"models", "wording"},
     {"dataset"},
     {"pipelines"},
     {"pricing", "refit", "scaffold"},
@@ -83,10 +82,9 @@ def test_no_modules_import_each_other_in_a_circle():
     assert set(TopologicalSorter(graph).static_order()) > paths.keys()
 
 
-def test_every_reason_has_a_sentence_and_is_listed_in_the_manual():
+def test_every_finding_has_a_sentence_and_is_listed_in_the_manual():
     source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
-    assert (
-        set(re.findall(r'Finding\(\s*"(\w+)"', source)) <= WORDING.keys() | OBJECTIONS.keys() | RISKS.keys()
-    )
-    listed = re.findall(r"`(\w+)`", (PACKAGE.parent / "docs/verdicts.md").read_text())
-    assert WORDING.keys() - set(listed) == set()
+    assert set(re.findall(r'Finding\(\s*"(\w+)"', source)) <= SENTENCES.keys()
+    pages = ("verdicts.md", "retiring.md", "pull-requests.md")
+    manual = "".join((PACKAGE.parent / "docs" / page).read_text() for page in pages)
+    assert SENTENCES.keys() - set(re.findall(r"`(\w+)`", manual)) == set()

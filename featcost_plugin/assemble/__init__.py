@@ -1,4 +1,4 @@
-"""Build the `Report`, once, from what the stages found.
+"""Run each command's stages, and build its result once from what they found.
 
-`judgement` retrains the models and decides, `context` adds what the repo says, and `report` joins them.
+For a `Report`, `judgement` retrains and decides, `context` adds what the repo says, and `report` joins them.
 """

@@ -7,9 +7,10 @@ from featcost_plugin.assemble.inputs import AuditInputs
 from featcost_plugin.errors import Failures
 from featcost_plugin.refit.models import Model, with_models
 from featcost_plugin.report.headline import target_note
-from featcost_plugin.report.reasons import NEEDS_NO_ACTION, cause_of, fault_sentence, sentence
 from featcost_plugin.result.diagnosis import Diagnosis, Problem
+from featcost_plugin.verdict.finding import NEEDS_NO_ACTION
 from featcost_plugin.verdict.rules import Facts, holds
+from featcost_plugin.wording.findings import cause_of, fault_sentence, sentence
 
 
 def diagnose(inputs: AuditInputs | None, failures: Failures) -> Diagnosis:

@@ -75,8 +75,7 @@ def gather_inputs(
     with failures.caught():
         project = with_pipelines(project, options.as_of)
     with failures.caught():
-        undo = undo_digests(runs, project.config, project.catalog)
-        project = with_code_readers(project, leaving_views(runs), undo)
+        project = with_live_code_readers(project, runs)
     with failures.caught():
         possible = _possible_changes(project, prices_of(project, options, reads, cache, runs), runs)
     logger.debug("Loading the labels and features of %s", ", ".join(config.models))
@@ -100,6 +99,12 @@ def gather_inputs(
 def history_of(project: Project) -> History:
     """Open the record of the project's runs."""
     return open_history(project.repo, project.config.history, project.catalog.project)
+
+
+def with_live_code_readers(project: Project, runs: Sequence[Run]) -> Project:
+    """Add the readers in code, allowing for the views that these runs retire and the models kept for undo."""
+    undo = undo_digests(runs, project.config, project.catalog)
+    return with_code_readers(project, leaving_views(runs), undo)
 
 
 def reads_of(project: Project) -> Mapping[str, Reads]:

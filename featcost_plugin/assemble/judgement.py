@@ -16,13 +16,13 @@ from featcost_plugin.evidence.summary import summarize_model
 from featcost_plugin.evidence.workload import announce_workload
 from featcost_plugin.refit.models import Model, prepare_model, require_one_model, why_no_evidence, with_models
 from featcost_plugin.refit.refits import open_refits
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result.evidence import Confirmation, Loss, ModelResult, Spent
 from featcost_plugin.selection.change_catalog import ChangeCatalog
 from featcost_plugin.selection.select import select, views_freed_by_vouching
 from featcost_plugin.selection.trims import Advice, confirmed_advice
 from featcost_plugin.verdict.finding import Finding
 from featcost_plugin.verdict.rules import Decision, Facts, decide, serving_alarms, without_retirements
+from featcost_plugin.wording.findings import sentence
 
 _DEAD_COLUMN = ("column_empty", "column_constant")
 _SPLIT_BY_ENTITY = {
@@ -33,7 +33,7 @@ _SPLIT_BY_ENTITY = {
 
 @dataclass(frozen=True)
 class Judgement:
-    """What retraining concluded. A price list has one that holds nothing but the facts."""
+    """What retraining concluded. A price list has one that holds only the facts and its trims."""
 
     facts: Facts
     advice: Advice = field(default_factory=Advice)

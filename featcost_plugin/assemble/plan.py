@@ -2,12 +2,16 @@
 
 import shlex
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
+from featcost_plugin.assemble.inputs import bill_of, history_of, reads_of, with_live_code_readers
 from featcost_plugin.config.names import leftover_entry_notes
-from featcost_plugin.phrases import listing
-from featcost_plugin.report import reasons
+from featcost_plugin.config.project import Project
+from featcost_plugin.phrases import grouped, listing
+from featcost_plugin.pipelines import with_pipelines
 from featcost_plugin.result.cost import BillSummary
 from featcost_plugin.result.plan import Plan, Step, TrimPlan, ViewPlan
+from featcost_plugin.retirement.advice import RecordedEvidence
 from featcost_plugin.retirement.owners import require_owner
 from featcost_plugin.retirement.plan import (
     SWITCHED_OFF,
@@ -15,12 +19,29 @@ from featcost_plugin.retirement.plan import (
     PlannedTrim,
     RetirementPlan,
     concerns,
+    draft_plan,
 )
 from featcost_plugin.retirement.proof import proofs, seen_usd
 from featcost_plugin.retirement.savings import realised_saving
 from featcost_plugin.retirement.serving import alarms, materialize_command, materialize_schedules
 from featcost_plugin.retirement.steps import PlanStep
-from featcost_plugin.retirement.wording import sentence
+from featcost_plugin.wording.findings import sentence
+
+
+def plan_project(project: Project) -> RetirementPlan:
+    """Search the code for readers, and arrange the recorded advice that still holds as steps."""
+    runs = history_of(project).runs()
+    catalog = with_live_code_readers(with_pipelines(project), runs).catalog
+    # An owner's word needs no audit, so the feature server is asked here.
+    reads = reads_of(project) if project.config.declared_unread else {}
+    return draft_plan(catalog, RecordedEvidence(runs, project.config, datetime.now(UTC).date(), reads))
+
+
+def shown_plan(project: Project, draft: RetirementPlan, owner: str | None) -> Plan:
+    """Put a plan into words. The bill is read only once a view is removed, to see if it is still on it."""
+    is_due = any(view.stage == "removed" for view in draft.views)
+    bill = bill_of(project, draft.evidence.runs) if is_due else None
+    return build_plan(draft, owner, bill.summary if bill else None)
 
 
 def build_plan(plan: RetirementPlan, owner: str | None = None, bill: BillSummary | None = None) -> Plan:
@@ -56,7 +77,7 @@ def build_plan(plan: RetirementPlan, owner: str | None = None, bill: BillSummary
         materialize=materialize_command(catalog, (), slowed, overlapping),
         trims=[_trim_plan(trim) for trim in plan.trims if concerns(trim, owner)],
         schedules=materialize_schedules(catalog, config, slowed, overlapping),
-        alarms=[*map(reasons.sentence, [*alarms(catalog, plan.evidence.ever_retiring), *unsaved])],
+        alarms=[*map(sentence, [*alarms(catalog, plan.evidence.ever_retiring), *unsaved])],
         notes=[*_notes(plan), *leftover_entry_notes(config, catalog)],
     )
 
@@ -116,11 +137,9 @@ def _notes(plan: RetirementPlan) -> Iterator[str]:
     """Yield a sentence on each piece of advice that is left out, and on what else needs attention."""
     for view, objection in plan.views_left_out:
         yield f"{view} is left out. {sentence(objection)}"
-    views_by_reason: dict[str, set[str]] = {}
-    for view, objection in plan.trims_left_out:
-        views_by_reason.setdefault(sentence(objection), set()).add(view)
-    for reason, views in views_by_reason.items():
-        yield f"Trims of {listing(sorted(views))} are left out. {reason}"
+    left_out = grouped((sentence(objection), view) for view, objection in plan.trims_left_out)
+    for reason, views in left_out.items():
+        yield f"Trims of {listing(sorted({*views}))} are left out. {reason}"
     if subset := plan.unconfirmed_subset:  # It is very likely safe too, but the promise covers the whole.
         command = shlex.join(["featcost", "check", *subset])
         yield f"These views are only a part of the set that was confirmed. Confirm them with `{command}`."

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from featcost_plugin.changes import ChangeSet
-from featcost_plugin.report import risk
-from featcost_plugin.report.text import listing
+from featcost_plugin.phrases import listing
 from featcost_plugin.result.evidence import Evidence, Exposure, Family, Loss, ModelResult
 from featcost_plugin.result.lifecycle import Verdict
+from featcost_plugin.wording.losses import negligible_loss
 
 RELIED_ON = 5  # A unit whose shuffling costs this many margins looks indispensable.
 
@@ -46,7 +46,7 @@ def _covered(model: ModelResult, name: str, plan: ChangeSet) -> str:
     is_used = bool(shuffle and (shuffle.low or 0) > 0)
     exposure = model.exposure.get(name, Exposure())
     harms = [harm.value or 0 for harm in (shuffle, exposure.frozen_month, exposure.missing) if harm]
-    if shuffle and not is_used and max(harms) < risk.negligible_loss(model):
+    if shuffle and not is_used and max(harms) < negligible_loss(model):
         return f"makes no clear difference to {model.name}, even with its values mixed up"
     if not is_used:  # It may be noise, which nothing covers for.
         return f"adds little or nothing to {model.name}"

@@ -8,13 +8,16 @@ from featcost_plugin.assemble.remarks import role_in_model
 from featcost_plugin.changes import ChangeSet, FeatureRef
 from featcost_plugin.config.options import Options
 from featcost_plugin.pricing import Prices
-from featcost_plugin.report.reasons import fault_sentence, reason_code, sentence
 from featcost_plugin.result import Alarm, Confirmation, Report, Service, ViewResult
 from featcost_plugin.result.cost import Saving
 from featcost_plugin.result.evidence import change_set
 from featcost_plugin.selection.change_catalog import ChangeCatalog
 from featcost_plugin.selection.trims import Advice
 from featcost_plugin.verdict.rules import Decision
+from featcost_plugin.wording.findings import fault_sentence, sentence
+
+_CODES = {"set_aside": "set_failed"}
+"""The JSON does not tell a view that only its failed check holds back from the others of that check."""
 
 
 class NotebookReport(Report):
@@ -28,12 +31,12 @@ class NotebookReport(Report):
 
 
 def build_report(
-    judgement: Judgement, advice: Advice, possible: ChangeCatalog, options: Options, context: RunContext
+    judgement: Judgement, possible: ChangeCatalog, options: Options, context: RunContext
 ) -> Report:
     """Build the result of `price`, `audit` or `check`. Only the history adds to it afterwards."""
-    catalog, prices = judgement.facts.catalog, possible.prices
+    catalog, prices, advice = judgement.facts.catalog, possible.prices, judgement.advice
     command: Literal["audit", "check"] = "audit" if options.check is None else "check"
-    views = [_view(name, judgement, advice, prices) for name in catalog.views]
+    views = [_view(name, judgement, prices) for name in catalog.views]
     confirmed = judgement.retirement or Confirmation()
     needs_no_redeploy = change_set(confirmed.unread_by(judgement.models), (), confirmed.every_days)
     offers = [
@@ -84,15 +87,15 @@ def _saving_with_trims(changes: ChangeSet, advice: Advice, possible: ChangeCatal
     return possible.saving(changes | ChangeSet.of(columns=unread), incremental)
 
 
-def _view(name: str, judgement: Judgement, advice: Advice, prices: Prices) -> ViewResult:
+def _view(name: str, judgement: Judgement, prices: Prices) -> ViewResult:
     """Put together one view's verdict, price and trims."""
     catalog, decision = judgement.facts.catalog, judgement.decisions.get(name)
-    view = catalog.views[name]
+    view, code = catalog.views[name], decision.reason.code if decision else None
     return ViewResult(
         name=name,
         verdict=decision.verdict if decision else None,
         reason=_reason(name, decision, judgement) if decision else None,
-        reason_code=reason_code(decision.reason) if decision else None,
+        reason_code=_CODES.get(code, code) if code else None,
         kind=view.kind,
         owner=view.owner,
         description=view.description,
@@ -101,7 +104,7 @@ def _view(name: str, judgement: Judgement, advice: Advice, prices: Prices) -> Vi
         saving=prices.saving(catalog.downstream([name])),
         loss=decision.reason.loss if decision else None,
         losses=judgement.losses.get(name, []),
-        trims=advice.trims.get(name, []),
+        trims=judgement.advice.trims.get(name, []),
         reads=judgement.facts.reads.get(name),
         jobs=prices.jobs.get(name, []),
     )

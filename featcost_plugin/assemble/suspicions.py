@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from featcost_plugin.changes import FeatureRef
 from featcost_plugin.dataset.suspicions import Suspicion
+from featcost_plugin.phrases import listing
 from featcost_plugin.refit.models import Model
-from featcost_plugin.report.reasons import cause_of
-from featcost_plugin.report.text import listing
 from featcost_plugin.result import evidence
 from featcost_plugin.selection.change_catalog import ChangeCatalog
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import cause_of
 
 
 def describe_suspicions(

@@ -1,28 +1,24 @@
 """What to do about a report, in order."""
 
-from collections.abc import Iterator
-
-from featcost_plugin.report import text, trims
-from featcost_plugin.report.blocks import Section
-from featcost_plugin.report.reasons import NEEDS_NO_ACTION
+from featcost_plugin.phrases import listing
+from featcost_plugin.report import trims
+from featcost_plugin.report.blocks import Section, Steps
 from featcost_plugin.report.standing import command, named, planned
 from featcost_plugin.result import Report
 from featcost_plugin.result.cost import is_worth_cents
+from featcost_plugin.verdict.finding import NEEDS_NO_ACTION
 
 MAX_NAMED = 2
 """The most trims, or views and columns that leave, that the steps name. The plan has them all."""
-_Steps = Iterator[tuple[str, str]]
-"""Each is a sentence, and its command if it has one."""
 
 
 def next_steps(report: Report) -> Section:
     """Return the numbered steps that the reader should take, each with its command."""
     if not report.views:
         return Section("")
-    steps = dict(_pricing(report) if report.command == "price" else [*_acting(report), *_optional(report)])
+    steps = _pricing(report) if report.command == "price" else [*_acting(report), *_optional(report)]
     has_repo = report.totals.objective != "given"  # A frame has none for the commands to work on.
-    commands = {line: shell for line, shell in steps.items() if shell and has_repo}
-    return Section("What to do next", [*steps], commands=commands, is_numbered=True)
+    return Section.of_steps("What to do next", ((line, shell * has_repo) for line, shell in steps), True)
 
 
 def needs_action(report: Report) -> bool:
@@ -30,7 +26,7 @@ def needs_action(report: Report) -> bool:
     return bool([*_acting(report)])
 
 
-def _pricing(report: Report) -> _Steps:
+def _pricing(report: Report) -> Steps:
     """Yield the next steps after `featcost price`: make the trims, tag the views, and audit."""
     yield from ((trims.suggestion(report, *pair), "") for pair in trims.all_trims(report)[:MAX_NAMED])
     yield "Attach these prices to the views as tags.", "featcost annotate"
@@ -40,13 +36,13 @@ def _pricing(report: Report) -> _Steps:
         yield "Write the settings, to learn which views your models can do without.", "featcost init"
 
 
-def _acting(report: Report) -> _Steps:
+def _acting(report: Report) -> Steps:
     """Yield the next steps after an audit or a check: what to retire, keep or look into."""
     if report.what_if:
         yield "Retire nothing on the strength of a what-if. See what real runs confirmed.", "featcost plan"
     elif report.passed is False and (going := named(report, "planned")):
         if staying := [name for name in report.checked or report.unconfirmed if name not in going]:
-            yield f"Keep {text.listing(staying)}: this check adds nothing to the plan.", ""
+            yield f"Keep {listing(staying)}: this check adds nothing to the plan.", ""
         yield "Go on with the plan. Retrain and redeploy before you stop any view.", "featcost plan"
     elif report.passed is False:
         yield "Keep this set running, and search for one that can go.", "featcost audit"
@@ -54,27 +50,27 @@ def _acting(report: Report) -> _Steps:
         yield from _following_the_plan(report)
     settled = {view.name for view in report.views if view.reason_code in NEEDS_NO_ACTION}
     if blocked := [name for name in named(report, "blocked") if name not in settled]:
-        yield f"See what blocks {text.listing(blocked, 2)}, and the remedy.", command("explain", blocked[0])
+        yield f"See what blocks {listing(blocked, 2)}, and the remedy.", command("explain", blocked[0])
     if unclaimed := named(report, "unclaimed"):
-        yield f"Ask who reads {text.listing(unclaimed, 2)}, or set `usage` in featcost.yaml to count.", ""
+        yield f"Ask who reads {listing(unclaimed, 2)}, or set `usage` in featcost.yaml to count.", ""
 
 
-def _following_the_plan(report: Report) -> _Steps:
+def _following_the_plan(report: Report) -> Steps:
     """Yield the steps that retrain the models, and then retire and trim the views."""
     plan = report.plan()
     if report.timeline and report.timeline.displaced:
         yield "To go back to the set that saves most, audit again. Or go on as below.", "featcost audit"
     if plan.redeploys:
         leaving = [*plan.views, *plan.columns]
-        without = f" without {text.listing(leaving)}" * (len(leaving) <= MAX_NAMED)
-        yield f"Retrain and redeploy {text.listing(plan.redeploys, 3)}{without} before you stop anything.", ""
+        without = f" without {listing(leaving)}" * (len(leaving) <= MAX_NAMED)
+        yield f"Retrain and redeploy {listing(plan.redeploys, 3)}{without} before you stop anything.", ""
     is_trimmed = any(trim.counted for _, trim in trims.all_trims(report))
     if report.totals.objective != "given" and (plan.views or is_trimmed or planned(report)):
         part = " To retire only a part, check that part first." * (len(plan.views) > 1)
         yield f"Follow the plan's steps.{part}", "featcost plan"
 
 
-def _optional(report: Report) -> _Steps:
+def _optional(report: Report) -> Steps:
     """Yield what may save more than the plan: trims that it cannot count, a further check, and `vouch`."""
     if report.command != "audit" or report.what_if:
         return
@@ -91,6 +87,6 @@ def _optional(report: Report) -> _Steps:
     suspicions = (suspicion for model in report.models for suspicion in model.suspicions)
     if held := sorted({view for suspicion in suspicions for view in suspicion.vouch_retires}):
         yield (
-            f"A suspicion holds back {text.listing(held, 2)}. See if you can `vouch` for the data.",
-            ("featcost report --verbose"),
+            f"A suspicion holds back {listing(held, 2)}. See if you can `vouch` for the data.",
+            "featcost report --verbose",
         )

@@ -4,7 +4,7 @@ Nothing in a block is escaped: that is each renderer's job. In sentences, backti
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self, TypeAlias
 
@@ -27,14 +27,8 @@ class Paragraphs:
 class Alert:
     """Sentences that must stand out."""
 
-    kind: Literal["alarm", "fail", "wait", "by hand", "note"]
+    kind: Literal["alarm", "fail", "warning", "plan", "wait", "by hand", "note"]
     lines: Sequence[str]
-
-
-@dataclass(frozen=True)
-class LabelledLines:
-    lines: Sequence[tuple[str, str]]
-    """A label of one word, and its sentence."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +80,20 @@ class Section:
     """For some of the lines, a command that is ready to copy."""
     is_numbered: bool = False
 
+    @classmethod
+    def of_steps(cls, title: str, steps: "Steps", is_numbered: bool = False) -> Self:
+        """Build a section from sentences and their commands. A repeated sentence is given once."""
+        lines = dict(steps)
+        return cls(title, [*lines], (), {line: shell for line, shell in lines.items() if shell}, is_numbered)
+
     def __bool__(self) -> bool:
         """Return whether the section has any lines, or a table with rows."""
         return bool(self.lines) or any(self.tables)
 
 
-Block: TypeAlias = Headline | Paragraphs | Alert | LabelledLines | Code | Instruction | TextTable | Section
+Steps: TypeAlias = Iterable[tuple[str, str]]
+"""Each is a sentence, and its command if it has one."""
+Block: TypeAlias = Headline | Paragraphs | Alert | Code | Instruction | TextTable | Section
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Self
 
-from featcost_plugin.report import details, money, risk, text
+from featcost_plugin.phrases import compact, count
+from featcost_plugin.report import details, money
 from featcost_plugin.report.choices import TITLES, shown_plans
 from featcost_plugin.report.drawing import Axis, Plot, Row, Rows, Spot, axis, calendar_axis
 from featcost_plugin.report.standing import standing
 from featcost_plugin.result import Report
 from featcost_plugin.result.evidence import Evidence, Loss, ModelResult
+from featcost_plugin.wording.losses import Scale, against_margin, worst
 
 MAX_ROWS = 15
 MAX_MARGINS = 3
@@ -29,15 +31,15 @@ def _percent(share: float) -> str:
 class _Ruler:
     """Places losses on one axis: on their scale if they share a margin, or else as shares of each one's."""
 
-    scale: risk.Scale | None
+    scale: Scale | None
     margin: float
 
     @classmethod
     def of(cls, subjects: Sequence[Loss | ModelResult]) -> Self:
         """Return the ruler for these losses, or for those of these models. Each must have a margin."""
-        if len({risk.Scale.of(subject).amount(subject.margin) for subject in subjects}) > 1:
+        if len({Scale.of(subject).amount(subject.margin) for subject in subjects}) > 1:
             return cls(None, 1)
-        scale = risk.Scale.of(subjects[0])
+        scale = Scale.of(subjects[0])
         return cls(scale, scale.value(subjects[0].margin) or 1)
 
     def place(self, subject: Loss | ModelResult, share: float | None) -> float | None:
@@ -48,9 +50,7 @@ class _Ruler:
         """Return an axis that shows the margin, `reach`, and as much of the values as is near them."""
         end = max(MAX_MARGINS * self.margin, reach)
         near = [min(max(value, -end), end) for value in values if value is not None]
-        show: Callable[[float], str] = (
-            text.count if self.scale and self.scale.limit == "absolute" else _percent
-        )
+        show: Callable[[float], str] = count if self.scale and self.scale.limit == "absolute" else _percent
         return axis(
             self.scale.title if self.scale else "Share of the margin used", [self.margin, *near], show
         )
@@ -73,14 +73,14 @@ def saving_against_loss(report: Report) -> Plot | None:
         and _can_draw(*rung.losses)
         and all(rung.changes != choice.changes for choice in choices)
     ]
-    worst = [risk.worst(losses) for *_, losses in sets if losses]
-    if report.command != "audit" or not (choices and worst and _can_draw(*worst)):
+    nearest = [worst(losses) for *_, losses in sets if losses]
+    if report.command != "audit" or not (choices and nearest and _can_draw(*nearest)):
         return None
-    ruler, spots = _Ruler.of(worst), []
+    ruler, spots = _Ruler.of(nearest), []
     total = (money.in_dollars(report) and report.totals.monthly_usd) or 0
     for label, changes, share, losses in reversed(sets):
-        loss = risk.worst(losses) if losses else None
-        words = risk.against_margin(loss) if loss else "no model is affected"
+        loss = worst(losses) if losses else None
+        words = against_margin(loss) if loss else "no model is affected"
         bound = ruler.place(loss, loss.upper) if loss else 0
         tooltip = f"{label or details.describe_set(report, changes)}: {words}"
         spots.append(
@@ -89,7 +89,7 @@ def saving_against_loss(report: Report) -> Plot | None:
     x = axis(
         "Saving, USD a month" if total else "Saving, as a share of the total",
         [spot.x for spot in spots],
-        (lambda usd: f"${usd:,g}" if usd < 1000 else f"${text.compact(usd)}") if total else _percent,
+        (lambda usd: f"${usd:,g}" if usd < 1000 else f"${compact(usd)}") if total else _percent,
     )
     y = ruler.axis([spot.y for spot in spots], max((spot.y for spot in spots if spot.label), default=0))
     caption = "Each dot is the loss bound of one set of changes"
@@ -114,11 +114,11 @@ def _joint(report: Report, model: ModelResult) -> Iterator[tuple[str, Loss]]:
     """Yield the name of the checked set or of the plan, with the model's worst loss under it, if any."""
     name, losses = "The recommended plan", report.plan().losses
     if report.command == "check" and report.retirement and report.retirement.ladder:
-        is_part = report.passed is False and not risk.failed_losses(report)
+        is_part = report.passed is False and not report.retirement.failed_losses
         name = "The part that could be tested" if is_part else "The checked set, together"
         losses = losses or report.retirement.ladder[0].losses
     if felt := [loss for loss in losses if loss.model == model.name and _can_draw(loss)]:
-        yield name, risk.worst(felt)
+        yield name, worst(felt)
 
 
 def _rows(title: str, caption: str, ruler: _Ruler, rows: Sequence[Row]) -> Rows:
@@ -145,7 +145,7 @@ def _verdicts(report: Report, model: ModelResult) -> Iterator[Rows]:
     rows = [
         Row(
             name,
-            risk.Scale.of(loss).cell(loss.upper),
+            Scale.of(loss).cell(loss.upper),
             tone,
             *(ruler.place(loss, share) for share in (loss.share, loss.lower, loss.upper)),
         )
@@ -169,7 +169,7 @@ def _periods(report: Report, model: ModelResult) -> Iterator[Plot]:
             key += [(tone, meaning)] * bool(periods)
             for period, share in periods.items():
                 days = [date.fromisoformat(day).toordinal() for day in period.split(" to ")]
-                tooltip = f"{period}: {risk.Scale.of(loss).amount(share)}"
+                tooltip = f"{period}: {Scale.of(loss).amount(share)}"
                 if (place := ruler.place(loss, share)) is not None:
                     spots.append(Spot(days[0], place, tone, tooltip, until=days[-1]))
         if len({spot.x for spot in spots}) > 1:
@@ -188,7 +188,7 @@ def _alone(model: ModelResult, evidence: Evidence | None, unit: str) -> Iterator
     rows = [
         Row(
             entry.name,
-            risk.Scale.of(model).cell(entry.drop.value and entry.drop.value / lift),
+            Scale.of(model).cell(entry.drop.value and entry.drop.value / lift),
             "keep",
             *(
                 ruler.place(model, end and end / lift)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from featcost_plugin.report import money, risk, text, trims
-from featcost_plugin.report.blocks import TextTable
+from featcost_plugin.phrases import count, listing, percent_up
+from featcost_plugin.report import money, trims
+from featcost_plugin.report.blocks import Section, TextTable
 from featcost_plugin.result import Choice, Report
+from featcost_plugin.wording.losses import Scale, against_margin, before_and_after, is_part_spent
 
 MAX_MODELS = 3
 """A plan's other models are nearer to no loss than these, and share one row."""
@@ -43,8 +45,8 @@ def _model_cells(plan: Choice) -> Iterator[list[str]]:
     for model in models[: len(models) - len(rest)]:
         cells = ["-", "-"]
         if loss := losses.get(model):
-            scale = risk.Scale.of(loss)
-            cells = [scale.bound(loss.upper), scale.figure(loss.margin) + " left" * risk.is_part_spent(loss)]
+            scale = Scale.of(loss)
+            cells = [scale.bound(loss.upper), scale.figure(loss.margin) + " left" * is_part_spent(loss)]
         yield [model, "yes" if model in plan.redeploys else "no", *cells]
     if rest:
         yield [f"{len(rest)} more", str(sum(model in plan.redeploys for model in rest)), "less", "-"]
@@ -54,10 +56,8 @@ def choices_notes(report: Report) -> list[str]:
     """Return the sentences under the table: how to read a loss, and what the bolder plan does and needs."""
     plans = shown_plans(report)
     losses = [loss for plan in plans for loss in plan.losses]
-    lift = " Lift: the model's gain over guessing." * any(
-        risk.Scale.of(loss).limit == "lift" for loss in losses
-    )
-    spent = " Earlier retirements used a part of the margin." * any(map(risk.is_part_spent, losses))
+    lift = " Lift: the model's gain over guessing." * any(Scale.of(loss).limit == "lift" for loss in losses)
+    spent = " Earlier retirements used a part of the margin." * any(map(is_part_spent, losses))
     legend = f"Loss: a whole plan's 95% upper bound.{lift}{spent}"
     return [*[legend] * bool(losses), *(_bolder(report, plan) for plan in plans if not plan.confirmed)]
 
@@ -76,13 +76,25 @@ def _bolder(report: Report, plan: Choice) -> str:
             name for name, days in slower_now.items() if name not in plan.views and days > slower.get(name, 0)
         ],
     }
-    parts = [f"{verb} {text.listing(names, 2)}" for verb, names in differences.items() if names]
+    parts = [f"{verb} {listing(names, 2)}" for verb, names in differences.items() if names]
     parts += ["drops no column that a model reads"] * bool(base.columns)
-    failing = text.listing([loss.model for loss in plan.losses if not loss.passed], 3)
+    failing = listing([loss.model for loss in plan.losses if not loss.passed], 3)
     worst = plan.losses[0]
-    allowing = f" (for {risk.Scale.of(worst).amount(worst.upper)})" * (risk.Scale.of(worst).limit != "lift")
-    labels = f" or, if it loses nothing, about {text.count(round(plan.labels or 0, 1))} times the labels"
+    allowing = f" (for {Scale.of(worst).amount(worst.upper)})" * (Scale.of(worst).limit != "lift")
+    labels = f" or, if it loses nothing, about {count(round(plan.labels or 0, 1))} times the labels"
     return (
         f"Bolder {'; '.join(parts)}. It is not confirmed: {failing} would need "
-        f"`margin: {text.percent_up(plan.margin or 0)}`{allowing}{labels * bool(plan.labels)}."
+        f"`margin: {percent_up(plan.margin or 0)}`{allowing}{labels * bool(plan.labels)}."
     )
+
+
+def risks(report: Report) -> Section:
+    """Return the section on what each model may lose under the whole plan, also in its own metric."""
+    plan, models, lines = report.plan(), {model.name: model for model in report.models}, []
+    for loss in plan.losses:
+        retrained = " and once retrained" * (loss.model in plan.redeploys)
+        scores = before_and_after(models[loss.model], loss) if loss.model in models else ""
+        lines.append(f"With all the plan's changes{retrained}, {against_margin(loss)}.{scores}")
+    for loss in report.plan("no_redeploy").losses:
+        lines += [f"With only the slower refreshes, {against_margin(loss)}."] * loss.deployed
+    return Section("Risk", lines)

@@ -1,6 +1,7 @@
 """Where the cost lies: how the bill adds up, who pays, and what the other cost model would cost."""
 
-from featcost_plugin.report import money, text
+from featcost_plugin.phrases import count, listing, percent, plural, usd
+from featcost_plugin.report import money
 from featcost_plugin.report.blocks import Section, TextTable
 from featcost_plugin.result import Report
 from featcost_plugin.result.cost import Alternative, BillSummary, Cost, RateFit
@@ -23,45 +24,44 @@ def the_bill(report: Report) -> Section:
         lines.append("No charge is attributed to a view. Set the bill's `tag`, `resources` or `shared`.")
     if (rest := total - sum(rows.values())) >= 0.01:
         unbilled = [view.name for view in report.views if view.cost.basis.get("monthly_usd") != "measured"]
-        rows[f"Not on the bill, so estimated{f': {text.listing(unbilled, 3)}' * bool(unbilled)}"] = rest
+        rows[f"Not on the bill, so estimated{f': {listing(unbilled, 3)}' * bool(unbilled)}"] = rest
     rows["Total: every saving is a share of this"] = total
-    cells = [[part, f"${usd:,.2f}"] for part, usd in rows.items()]  # With cents, so that the rows add up.
+    cells = [[part, f"${cost:,.2f}"] for part, cost in rows.items()]  # With cents, so that the rows add up.
     table = TextTable(["What the views cost", "USD a month"], cells, right=[1])
     return Section(f"The bill for {bill.month}", lines, [table])
 
 
 def _whole(bill: BillSummary) -> str:
     """Say what the bill comes to, and how much of it belongs to no view."""
-    largest = text.listing([f"{name}: {text.usd(usd)}" for name, usd in bill.largest_unattributed.items()])
+    largest = listing([f"{name}: {usd(cost)}" for name, cost in bill.largest_unattributed.items()])
     if abs(bill.unattributed_usd) < 0.01:
         return "Every charge on the bill belongs to a view."
     return (
-        f"The bill itself comes to {text.usd(bill.monthly_usd)}: the two billed parts, and "
-        f"{text.usd(bill.unattributed_usd)} that belongs to no view{f' ({largest})' * bool(largest)}."
+        f"The bill itself comes to {usd(bill.monthly_usd)}: the two billed parts, and "
+        f"{usd(bill.unattributed_usd)} that belongs to no view{f' ({largest})' * bool(largest)}."
     )
 
 
 def _caveats(bill: BillSummary) -> list[str]:
     """Return a sentence on each way in which the figures depart from the export."""
     lines = {
-        f"The export covers {text.percent(bill.share_covered)} of the month.": bill.share_covered < 1,
-        f"{text.usd(bill.billed_usd)} was billed, before part months are scaled up and commitments spread.": (
+        f"The export covers {percent(bill.share_covered)} of the month.": bill.share_covered < 1,
+        f"{usd(bill.billed_usd)} was billed, before part months are scaled up and commitments spread.": (
             abs(bill.billed_usd - bill.monthly_usd) >= 0.01
         ),
-        f"{text.usd(bill.other_months_usd)} for other months is left out.": abs(bill.other_months_usd)
-        >= 0.01,
-        f"These values of the tag name no view: {text.listing(bill.unknown_views, 5)}.": bill.unknown_views,
+        f"{usd(bill.other_months_usd)} for other months is left out.": abs(bill.other_months_usd) >= 0.01,
+        f"These values of the tag name no view: {listing(bill.unknown_views, 5)}.": bill.unknown_views,
     }
     return [line for line, applies in lines.items() if applies]
 
 
 def _fit(fit: RateFit) -> str:
     """Say how well the rates that were fitted to the bill price a view that they have not seen."""
-    bills = f"{'bill' if fit.views == 1 else 'bills'} of {text.plural(fit.views, 'view')}"
+    bills = f"{'bill' if fit.views == 1 else 'bills'} of {plural(fit.views, 'view')}"
     fitted = f"Estimates use rates fitted to the {bills}"
     if fit.median_error is None:
         return f"{fitted}, too few to tell how well they price any other."
-    median, worst = text.percent(fit.median_error), text.percent(fit.worst_error)
+    median, worst = percent(fit.median_error), percent(fit.worst_error)
     tried = "Tried on each of those with its own bill hidden"
     return f"{fitted}. {tried}, they were typically {median} off, and {worst} at worst."
 
@@ -86,7 +86,7 @@ def _both_ways(report: Report, name: str, cost: Cost, other: Alternative) -> dic
         "View": name,
         f"Batch {unit}": money.amount(report, getattr(batch, field)),
         f"Streaming {unit}": money.amount(report, getattr(streaming, field)),
-        "Break-even runs": "-" if runs is None else text.count(runs),
+        "Break-even runs": "-" if runs is None else count(runs),
     }
 
 
@@ -101,5 +101,5 @@ def who_pays(report: Report) -> Section:
         ]
         tables += [TextTable([heading, "Views", money.unit(report)], rows, right=[1, 2])] * (len(rows) > 1)
         if rest := len(groups) - len(dearest):
-            lines.append(f"The JSON has {text.plural(rest, f'cheaper {heading.lower()}')} more.")
+            lines.append(f"The JSON has {plural(rest, f'cheaper {heading.lower()}')} more.")
     return Section("Who pays", lines, tables)

@@ -3,16 +3,33 @@
 from itertools import groupby
 
 from featcost_plugin.changes import ChangeSet, FeatureRef
-from featcost_plugin.phrases import how_often
-from featcost_plugin.report import money, risk, text, trims
+from featcost_plugin.phrases import count, how_often, listing, percent, plural, points, rate, size, usd
+from featcost_plugin.report import money, trims
 from featcost_plugin.report.blocks import Section, TextTable
 from featcost_plugin.report.standing import standing
 from featcost_plugin.result import Confirmation, Report, ViewResult
-from featcost_plugin.result.cost import Charge, Cost
+from featcost_plugin.result.cost import Charge, Cost, Stops
 from featcost_plugin.result.evidence import Estimate, Evidence, Exposure, ModelResult, UnitEvidence
+from featcost_plugin.wording.losses import (
+    Scale,
+    against_margin,
+    metric_name,
+    model_margin,
+    negligible_loss,
+    unnegated,
+    who,
+    worst,
+)
 
 _RESULTS = {True: "passed", False: "failed", None: "not tested"}
 _BYTES = {"TB": (1e12, "TB"), "GB-months": (1e9, "GB a month")}
+_ENDS_WITH: dict[Stops, str] = {
+    "materialization": "materialization stops",
+    "removal": "the view is removed",
+    "upstream": "you stop the job that computes it",
+    "cleanup": "you delete its online data",
+    "never": "never: it is fixed",
+}
 _ALONE = (
     "Each loss is for that one change, on the scale of the loss bound, and decided nothing. Dropped is for a "
     "retrained model, on earlier labels than the verdict's. The others are for today's model, which may lean "
@@ -55,10 +72,8 @@ def _losses(report: Report, view: ViewResult) -> list[str]:
         tested = describe_set(report, ChangeSet(change for change in felt if change.view != view.name))
         changes = f"Without it, on top of {tested}" if tested else "Without it alone"
         # The reason for `keep` quotes the test that showed a loss, which may not be this estimate's.
-        estimate = f" The best estimate is {risk.Scale.of(loss).figure(loss.share)}." * (
-            view.verdict != "keep"
-        )
-        lines.append(f"{changes}, {risk.against_margin(loss)}.{estimate}")
+        estimate = f" The best estimate is {Scale.of(loss).figure(loss.share)}." * (view.verdict != "keep")
+        lines.append(f"{changes}, {against_margin(loss)}.{estimate}")
         unslowed = [
             loss
             for rung in plan.ladder
@@ -69,7 +84,7 @@ def _losses(report: Report, view: ViewResult) -> list[str]:
             if loss.model == model.name
         ]
         if unslowed:
-            lines.append(f"With every schedule as it is today, {risk.against_margin(risk.worst(unslowed))}.")
+            lines.append(f"With every schedule as it is today, {against_margin(worst(unslowed))}.")
     return lines
 
 
@@ -77,9 +92,9 @@ def _record(report: Report, view: ViewResult) -> list[str]:
     """Give the reads that were counted of a view, and its verdicts and cost over the recorded runs."""
     lines = []
     if reads := view.reads:
-        unexplained = f", {text.count(reads.unexplained)} of them unexplained" if reads.unexplained else ""
+        unexplained = f", {count(reads.unexplained)} of them unexplained" if reads.unexplained else ""
         gaps = "" if reads.covered else " The record has gaps, so there may have been more."
-        lines.append(f"Reads in {text.count(reads.days)} days: {text.count(reads.count)}{unexplained}.{gaps}")
+        lines.append(f"Reads in {count(reads.days)} days: {count(reads.count)}{unexplained}.{gaps}")
     points = report.timeline.trends.get(view.name, []) if report.timeline else []
     if len(points) > 1 and report.totals.objective != "given":
         judged = groupby((point for point in points if point.verdict), lambda point: point.verdict)
@@ -100,22 +115,22 @@ def describe_set(report: Report, changes: ChangeSet, most: int = 6) -> str:
         "dropping": [*map(str, changes.columns)],
         "refreshing": [f"{name} {how_often(age)}" for name, age in trims.scheduled(report, days).items()],
     }
-    return ", and ".join(f"{verb} {text.listing(names, most)}" for verb, names in parts.items() if names)
+    return ", and ".join(f"{verb} {listing(names, most)}" for verb, names in parts.items() if names)
 
 
 def _quantity_and_rate(charge: Charge) -> str:
     """Word a charge as a product, with its quantity in plain units: "2,959 rows × $98.43 per million"."""
-    quantity, rate = charge.quantity, text.rate(charge.rate)
+    quantity, price = charge.quantity, rate(charge.rate)
     if charge.unit == "month":
         return "flat"
     if charge.unit in _BYTES:
-        size, per = _BYTES[charge.unit]
-        return f"{text.size(quantity and quantity * size)} × {rate} per {per}"
+        scale, per = _BYTES[charge.unit]
+        return f"{size(quantity and quantity * scale)} × {price} per {per}"
     if (things := charge.unit.removeprefix("million ")) != charge.unit:
         size_of_one, _, requests = things.rpartition(" ")
         named = f"{requests} of {size_of_one}" if size_of_one else things
-        return f"{text.count(quantity and quantity * 1e6)} {named} × {rate} per million"
-    return f"{text.count(quantity)} {charge.unit} × {rate} per {charge.unit.removesuffix('s')}"
+        return f"{count(quantity and quantity * 1e6)} {named} × {price} per million"
+    return f"{count(quantity)} {charge.unit} × {price} per {charge.unit.removesuffix('s')}"
 
 
 def _charges(report: Report, cost: Cost) -> Section:
@@ -123,10 +138,10 @@ def _charges(report: Report, cost: Cost) -> Section:
     rows = [
         {
             "Item": charge.item,
-            "USD": text.usd(charge.usd),
+            "USD": usd(charge.usd),
             "Quantity × rate": _quantity_and_rate(charge),
             "Basis": "measured or declared" if charge.basis == "measured" else charge.basis,
-            "Ends when": money.ENDS_WITH[charge.stops],
+            "Ends when": _ENDS_WITH[charge.stops],
         }
         for charge in cost.charges
     ]
@@ -138,12 +153,12 @@ def price_figures(report: Report, cost: Cost) -> Section:
     """Return the table of the work and the sizes behind a view's price, each with its basis."""
     basis, cost, is_batch = money.bases(cost), money.with_average_run(cost), cost.cost_model == "batch"
     figures = [
-        ("rows_scanned", "Rows in an average run", text.count, is_batch),
-        ("runs_per_month", "Runs a month", text.count, is_batch),
-        ("rows_per_month", "Rows a month" if is_batch else "Events a month", text.count, True),
-        ("entities_held", "Entities held online", text.count, True),
-        ("bytes_per_entity", "Online size, for each entity", text.size, True),
-        ("state_bytes", "Streaming state, for all entities", text.size, not is_batch),
+        ("rows_scanned", "Rows in an average run", count, is_batch),
+        ("runs_per_month", "Runs a month", count, is_batch),
+        ("rows_per_month", "Rows a month" if is_batch else "Events a month", count, True),
+        ("entities_held", "Entities held online", count, True),
+        ("bytes_per_entity", "Online size, for each entity", size, True),
+        ("state_bytes", "Streaming state, for all entities", size, not is_batch),
     ]
     rows = [
         {"Figure": label, "Value": show(value), "Basis": basis.get(field, "")}
@@ -156,34 +171,32 @@ def price_figures(report: Report, cost: Cost) -> Section:
         lines.append(f"As {other.cost_model}, it would cost {amount}{unit} a month.")
     if (runs := cost.break_even_runs_per_month) is not None:
         lines.append(
-            f"Counted in{unit or ' dollars'}, streaming is cheaper above {text.count(runs)} runs a month."
+            f"Counted in{unit or ' dollars'}, streaming is cheaper above {count(runs)} runs a month."
         )
     return Section(f"Its work, as {cost.cost_model}", lines, [TextTable.of(rows, right=[1])])
 
 
 def model_facts(model: ModelResult) -> list[str]:
     """Describe how a model was trained and scored, and its margin."""
-    lines = [f"It has {text.plural(model.rows, 'label row')}."]
+    lines = [f"It has {plural(model.rows, 'label row')}."]
     if model.unlabelled_rows:
         lines.append(f"{model.unlabelled_rows:,} more have no label.")
     if model.learner:
         lines.append(f"Its {model.task} task was learned by {model.learner}.")
     if model.test_score is not None and model.no_skill_score is not None:
-        score, guess = (
-            text.points(risk.unnegated(model, x)) for x in (model.test_score, model.no_skill_score)
-        )
+        score, guess = (points(unnegated(model, x)) for x in (model.test_score, model.no_skill_score))
         test = model.splits.get("test")
         dates = f", from {test.first} to {test.last}," if test and test.first else ""
         lines.append(
-            f"Its {risk.metric_name(model)} on the test rows{dates} is {score}, and guessing scores {guess}. "
+            f"Its {metric_name(model)} on the test rows{dates} is {score}, and guessing scores {guess}. "
             "The gap is its lift."
         )
     if model.margin is not None:
-        lines.append(f"Its margin is {risk.model_margin(model)}.")
+        lines.append(f"Its margin is {model_margin(model)}.")
     if model.spent.share:
-        lines.append(f"Earlier retirements spent {risk.Scale.of(model).amount(model.spent.share)}.")
+        lines.append(f"Earlier retirements spent {Scale.of(model).amount(model.spent.share)}.")
     if model.inputs:
-        lines.append(f"It also got the label columns {text.listing(model.inputs)}.")
+        lines.append(f"It also got the label columns {listing(model.inputs)}.")
     if model.variants:
         lines.append(f"Each set also had to pass for the model {'; '.join(model.variants)}.")
     return lines
@@ -193,8 +206,8 @@ def _harm(model: ModelResult, loss: Estimate | None) -> str:
     """Format a loss in the metric's unit on the model's scale, and mark one that may be chance."""
     if not loss or loss.value is None or not model.lift:
         return "-"
-    is_unclear = loss.value >= risk.negligible_loss(model) and (loss.low or 0) < 0
-    return risk.Scale.of(model).cell(loss.value / model.lift) + " (unclear)" * is_unclear
+    is_unclear = loss.value >= negligible_loss(model) and (loss.low or 0) < 0
+    return Scale.of(model).cell(loss.value / model.lift) + " (unclear)" * is_unclear
 
 
 def _importance(model: ModelResult, unit: UnitEvidence) -> dict[str, str]:
@@ -205,7 +218,7 @@ def _importance(model: ModelResult, unit: UnitEvidence) -> dict[str, str]:
         cells["Frozen a month"] = _harm(model, exposure.frozen_month)
         cells["Missing"] = _harm(model, exposure.missing)
         covered = model.coverage.get(unit.name, {}).get("test")
-        cells["Test rows covered"] = "-" if covered is None else text.percent(covered)
+        cells["Test rows covered"] = "-" if covered is None else percent(covered)
     return cells
 
 
@@ -226,15 +239,15 @@ def tested_sets(report: Report) -> Section:
     rows = []
     for confirmation in filter(None, (report.retirement, report.column_advice)):
         for rung in sorted(confirmation.ladder, key=lambda rung: rung.saving or 0):
-            loss = risk.worst(rung.losses) if rung.losses else None
+            loss = worst(rung.losses) if rung.losses else None
             words = describe_set(report, rung.changes, most=12)
             rows.append(
                 {
                     "Set": words[:1].upper() + words[1:],
-                    "Saves": text.percent(rung.saving),
-                    "Loss bound": risk.Scale.of(loss).cell(loss.upper) if loss else "-",
-                    "Margin": risk.Scale.of(loss).cell(loss.margin) if loss else "-",
-                    "Model": risk.who(loss) if loss else "-",
+                    "Saves": percent(rung.saving),
+                    "Loss bound": Scale.of(loss).cell(loss.upper) if loss else "-",
+                    "Margin": Scale.of(loss).cell(loss.margin) if loss else "-",
+                    "Model": who(loss) if loss else "-",
                     "Result": _RESULTS[rung.passed],
                 }
             )

@@ -1,6 +1,6 @@
 """What `featcost doctor` says."""
 
-from featcost_plugin.report import text
+from featcost_plugin.phrases import listing, plural
 from featcost_plugin.report.blocks import Document, Headline, Paragraphs, Section
 from featcost_plugin.report.output import print_as
 from featcost_plugin.result.diagnosis import Diagnosis, Problem
@@ -15,9 +15,9 @@ def show_diagnosis(diagnosis: Diagnosis, format: str) -> None:
     """Print each problem with its fix, under what it would do to an audit."""
     problems = diagnosis.problems
     if diagnosis.passed:
-        headline = f"Nothing would fail or block an audit of {text.listing(diagnosis.models)}."
+        headline = f"Nothing would fail or block an audit of {listing(diagnosis.models)}."
     else:
-        headline = f"{text.plural(len(problems), 'problem')} would fail or block an audit."
+        headline = f"{plural(len(problems), 'problem')} would fail or block an audit."
     sections = [
         Section(title, [describe(problem) for problem in problems if problem.effect == effect])
         for effect, title in [
@@ -32,4 +32,4 @@ def show_diagnosis(diagnosis: Diagnosis, format: str) -> None:
 
 def describe(problem: Problem) -> str:
     """Return a problem's cause and fix, after the names of the views that it blocks."""
-    return f"{text.listing(problem.views)}: {problem.text}" if problem.views else problem.text
+    return f"{listing(problem.views)}: {problem.text}" if problem.views else problem.text

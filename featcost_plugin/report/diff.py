@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from featcost_plugin.changes import FeatureRef
-from featcost_plugin.report import text
+from featcost_plugin.phrases import compact, listing, plural, usd
 from featcost_plugin.report.blocks import Alert, Block, Code, Document, Headline, Paragraphs, TextTable
 from featcost_plugin.report.output import print_as
 from featcost_plugin.result.diff import Diff, JudgedChange
@@ -19,7 +19,7 @@ MOST_LINES = 60
 def show_diff(diff: Diff, format: str) -> None:
     """Print the diff. Its Markdown is a pull-request comment, and there is none where nothing changed."""
     is_comment = format == "markdown"
-    if is_comment and not (_changes(diff) or diff.drift):
+    if is_comment and not (diff.changes or diff.drift):
         return
     if is_comment:
         print(MARK)
@@ -44,31 +44,19 @@ def _signed(value: float | None, show: Callable[[float | None], str]) -> str:
 
 def _headline(diff: Diff) -> str:
     """Sum a diff up in a line: the change in cost, and whether it is safe."""
-    if not _changes(diff):
+    if not diff.changes:
         return "No view or service differs from the registry."
-    rows, usd = diff.rows_per_month_change, diff.monthly_usd_change
-    dollars = "" if usd is None else f" ({_signed(usd, text.usd)})"
-    amount = f"{_signed(rows, text.compact)} rows{dollars}" if rows else _signed(usd, text.usd)
-    cost = f"{amount} a month" if rows or usd else "No change in cost"
+    rows, money = diff.rows_per_month_change, diff.monthly_usd_change
+    dollars = "" if money is None else f" ({_signed(money, usd)})"
+    amount = f"{_signed(rows, compact)} rows{dollars}" if rows else _signed(money, usd)
+    cost = f"{amount} a month" if rows or money else "No change in cost"
     if any(view.rows_per_month_change is None for view in diff.views):
-        cost = f"{cost}, and some unknown" if rows or usd else "The change in cost is unknown"
-    unsafe = len(_failing(diff))
-    reviewed = sum(bool(change.reviewed) for change in _changes(diff))
-    passing = (
-        f"{text.plural(reviewed, 'change')} passed by review" if reviewed else "No known reader is harmed"
-    )
-    safety = f"{text.plural(unsafe, 'change')} {'is' if unsafe == 1 else 'are'} not safe" if unsafe else ""
+        cost = f"{cost}, and some unknown" if rows or money else "The change in cost is unknown"
+    unsafe = len(diff.failing)
+    reviewed = sum(bool(change.reviewed) for change in diff.changes)
+    passing = f"{plural(reviewed, 'change')} passed by review" if reviewed else "No known reader is harmed"
+    safety = f"{plural(unsafe, 'change')} {'is' if unsafe == 1 else 'are'} not safe" if unsafe else ""
     return f"{cost}. {safety or passing}."
-
-
-def _changes(diff: Diff) -> list[JudgedChange]:
-    """Return the changes to views, to services and to the store in one list."""
-    return [*diff.views, *diff.services, *diff.store]
-
-
-def _failing(diff: Diff) -> list[JudgedChange]:
-    """Return the changes that are neither safe nor reviewed."""
-    return [change for change in _changes(diff) if not (change.safe or change.reviewed)]
 
 
 def _safety(change: JudgedChange) -> str:
@@ -78,7 +66,7 @@ def _safety(change: JudgedChange) -> str:
 
 def _how_to_review(diff: Diff) -> list[Block]:
     """Return the lines for `featcost.yaml` that would let the failing changes pass, given a reason."""
-    keys = [change.review_key for change in _failing(diff) if change.review_key][:MOST_LINES]
+    keys = [change.review_key for change in diff.failing if change.review_key][:MOST_LINES]
     lines = [f"  {json.dumps(key, ensure_ascii=False)}: # Why its readers are not harmed" for key in keys]
     advice = "To let a change pass that has been reviewed, add its line to `featcost.yaml` with the reason:"
     return [Paragraphs([advice]), Code("\n".join(["reviewed:", *lines]))] if keys else []
@@ -86,20 +74,20 @@ def _how_to_review(diff: Diff) -> list[Block]:
 
 def _faults(diff: Diff) -> list[str]:
     """Return a sentence for each thing that fails the diff: the budget, and every unreviewed risk."""
-    risks = [f"{change.name}: {risk.text}" for change in _failing(diff) for risk in change.risks]
+    risks = [f"{change.name}: {risk.text}" for change in diff.failing for risk in change.risks]
     return [*filter(None, [diff.over_budget]), *risks]
 
 
 def _notes(diff: Diff) -> Iterator[str]:
     """Yield the remarks on a diff: reviewed risks, drift, duplicated columns and its own notes."""
-    for change in _changes(diff):
+    for change in diff.changes:
         if change.reviewed:
-            codes = text.listing([f"`{risk.code}`" for risk in change.risks])
+            codes = listing([f"`{risk.code}`" for risk in change.risks])
             yield f"{change.name} passes by review, despite {codes}: {change.reviewed}"
     yield from diff.drift
     for view in diff.views:
         for other, features in groupby(map(FeatureRef.parse, view.duplicates), lambda feature: feature.view):
-            columns = text.listing([feature.column for feature in features], 4)
+            columns = listing([feature.column for feature in features], 4)
             yield f"{view.name} duplicates {other}: both read {columns} from the same data, by the same keys."
     yield from diff.notes
 
@@ -110,8 +98,8 @@ def _tables(diff: Diff) -> list[TextTable]:
         {
             "View": view.name,
             "Change": "; ".join(view.details) or view.change,
-            "Rows a month": _signed(view.rows_per_month_change, text.compact),
-            "Dollars a month": _signed(view.monthly_usd_change, text.usd),
+            "Rows a month": _signed(view.rows_per_month_change, compact),
+            "Dollars a month": _signed(view.monthly_usd_change, usd),
             "Safe": _safety(view),
         }
         for view in diff.views
@@ -121,7 +109,7 @@ def _tables(diff: Diff) -> list[TextTable]:
         for service in sorted(diff.services, key=lambda service: service.safe)
     ]
     store = [
-        {"Settings": change.name, "Change": text.listing(change.details, 3), "Safe": _safety(change)}
+        {"Settings": change.name, "Change": listing(change.details, 3), "Safe": _safety(change)}
         for change in diff.store
     ]
     return [TextTable.of(views, (2, 3), can_narrow=False), TextTable.of(services), TextTable.of(store)]

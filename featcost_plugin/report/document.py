@@ -2,24 +2,25 @@
 
 from dataclasses import replace
 
-from featcost_plugin.report import glossary, money, text, trims
+from featcost_plugin.phrases import first_few, plural
+from featcost_plugin.report import glossary, trims
 from featcost_plugin.report.blocks import (
     Alert,
     Block,
     Document,
     Headline,
-    LabelledLines,
     Paragraphs,
     Section,
-    TextTable,
 )
+from featcost_plugin.report.choices import risks
 from featcost_plugin.report.owner import owner_sections
-from featcost_plugin.report.risk import risks
 from featcost_plugin.report.summary import Summary, summarize
+from featcost_plugin.report.views import verdict_table
 from featcost_plugin.result import Report
 
 MAX_VIEWS = 20
 MAX_ALERTS = 3
+_MORE = "`--verbose` shows {} more."
 
 
 def screen(report: Report) -> Document:
@@ -29,10 +30,10 @@ def screen(report: Report) -> Document:
         stand_in = " A stand-in judged." * any(model.stand_in for model in report.models)
         line = f"featcost audit, {summary.context[-1]}: nothing changed, and nothing to do.{stand_in}"
         return Document([Headline(line)])
-    views = summary.views if report.command == "price" else _verdicts(report, summary)
+    views = summary.views if report.command == "price" else verdict_table(report)
     again = "price" if report.command == "price" else "report"
     rest = max(len(views.rows) - MAX_VIEWS, 0)
-    more = f"{text.plural(rest, 'more view')} would each save less. " * bool(rest)
+    more = f"{plural(rest, 'more view')} would each save less. " * bool(rest)
     more += f"`featcost {again} --verbose` has the rest"
     more += "." if report.command == "price" else "; `featcost explain VIEW` has one view."
     news = [f"{summary.changes.title}: {' '.join(summary.changes.lines)}"] * bool(summary.changes)
@@ -40,9 +41,9 @@ def screen(report: Report) -> Document:
     why = [f"{name}: {summary.standings[name].reason}" for name in failed if name in summary.standings]
     short = replace(
         summary,
-        alarms=_first(summary.alarms),
-        caveats=[*_first(why), *summary.caveats, *news],
-        notes=_first(summary.notes),
+        alarms=first_few(summary.alarms, MAX_ALERTS, _MORE),
+        caveats=[*first_few(why, MAX_ALERTS, _MORE), *summary.caveats, *news],
+        notes=first_few(summary.notes, MAX_ALERTS, _MORE),
         changes=Section(""),
     )
     table = replace(views, rows=views.rows[:MAX_VIEWS])
@@ -75,29 +76,8 @@ def _decision(report: Report, summary: Summary) -> list[Block]:
         summary.choices,
         *owner_sections(report),
         Paragraphs([*summary.choices_notes, *summary.caveats]),
-        LabelledLines(summary.decision),
+        *summary.decision,
         Alert("note", summary.notes),
         summary.changes,
         summary.steps,
     ]
-
-
-def _first(lines: list[str]) -> list[str]:
-    """Return the first few lines, and then one that counts the rest."""
-    rest = len(lines) - MAX_ALERTS
-    return [*lines[:MAX_ALERTS], f"`--verbose` shows {rest} more."] if rest > 1 else lines
-
-
-def _verdicts(report: Report, summary: Summary) -> TextTable:
-    """Return the short table of views: each one's verdict, what its removal saves, and any trims."""
-    rows = [
-        [
-            view.name,
-            summary.standings[view.name].word or "-",
-            money.cell(report, view.saving),
-            ", ".join(map(trims.in_brief, report.trims_of(view))),
-        ]
-        for view in report.views
-    ]
-    header = ["View", "Verdict", "Removal saves", "Trim"][: 4 if any(row[-1] for row in rows) else 3]
-    return TextTable(header, [row[: len(header)] for row in rows], right=[2], can_narrow=False)

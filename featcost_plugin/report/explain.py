@@ -1,9 +1,10 @@
 """One view's verdict, price and evidence."""
 
 from featcost_plugin.errors import FeatcostError, suggest
-from featcost_plugin.report import details, glossary, money, text
+from featcost_plugin.phrases import listing
+from featcost_plugin.report import details, glossary, money
 from featcost_plugin.report.blocks import Document, Headline, Section
-from featcost_plugin.report.decision import effect_on_plan
+from featcost_plugin.report.decision import two_sets_warning
 from featcost_plugin.report.output import print_as
 from featcost_plugin.report.standing import alarms_of, standing
 from featcost_plugin.report.summary import context
@@ -38,17 +39,16 @@ def _document(report: Report, view: ViewResult, audit: Report | None) -> Documen
     about = [
         view.description,
         view.owner and f"Its owner is {view.owner}.",
-        f"It is read by {text.listing(view.consumers) or 'nothing that is registered'}.",
+        f"It is read by {listing(view.consumers) or 'nothing that is registered'}.",
         saving and f"Removing it alone would save {saving}.",
         *view.cost.notes,
         f"From {', '.join(context(report))}.",
     ]
-    effects = effect_on_plan(report) if status.word == "retire" else ()
     timeline = report.timeline or Timeline()
     sections = [
         Section("Alarm", alarms_of(report, name)),
         Section("Why", [*filter(None, [status.reason, _last_audit(audit, name) if audit else ""])]),
-        Section("Warning", [line for label, line in effects if label == "Warning"]),
+        Section("Warning", two_sets_warning(report) if status.word == "retire" else []),
         Section(f"Since run {timeline.previous_run}", [c.text for c in timeline.changes if c.view == name]),
         suspicions(report, name),
         Section("The view", [*filter(None, about)]),

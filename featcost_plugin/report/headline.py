@@ -3,10 +3,12 @@
 import calendar
 from collections.abc import Mapping
 
-from featcost_plugin.report import money, risk, text
+from featcost_plugin.phrases import compact, listing, plural, usd
+from featcost_plugin.report import money
 from featcost_plugin.report.trims import all_trims
 from featcost_plugin.result import Confirmation, Report
 from featcost_plugin.result.saved_model import SavedModel
+from featcost_plugin.wording.losses import against_margin, worst
 
 
 def headline(report: Report, standings: Mapping[str, int]) -> str:
@@ -34,14 +36,14 @@ def target_note(model: str, saved: SavedModel | None) -> str:
 
 def _audited(report: Report, standings: Mapping[str, int]) -> str:
     """Return an audit's headline: how many views it retires and trims, or else why it retires none."""
-    retired, views = (report.retirement or Confirmation()).views, text.plural(len(report.views), "view")
+    retired, views = (report.retirement or Confirmation()).views, plural(len(report.views), "view")
     trimmed = len({name for name, trim in all_trims(report) if trim.counted})
     further = " further" * ("planned" in standings)
     if retired:
         return f"Retire {len(retired)} of {views}{f' and trim {trimmed}' * bool(trimmed)}{_gain(report)}"
     if trimmed:
         return f"Retire no{further} view, but trim {trimmed} of {views}{_gain(report)}"
-    tally = text.listing([f"{number} {word}" for word, number in standings.items()])
+    tally = listing([f"{number} {word}" for word, number in standings.items()])
     if report.retirement and report.retirement.other_views:
         return f"None of these views is confirmed safe to retire: {tally}."
     return f"No{further} view is confirmed safe to retire: {tally or 'none was judged'}."
@@ -58,7 +60,7 @@ def _stand_ins(report: Report) -> str:
     names = [model.name for model in report.models if model.stand_in and not model.problem]
     if not names:
         return ""
-    whose = f" for {text.listing(names, 3)}" * (len(report.models) > 1)
+    whose = f" for {listing(names, 3)}" * (len(report.models) > 1)
     return f"A stand-in was retrained{whose}, not your own model."
 
 
@@ -68,8 +70,8 @@ def _unseen(report: Report) -> str:
     months = sorted({month for model in short for month in model.unseen_months})
     if not months:
         return ""
-    whose = f" of {text.listing([model.name for model in short], 3)}" * (len(report.models) > 1)
-    names = text.listing([calendar.month_name[month] for month in months], 12)
+    whose = f" of {listing([model.name for model in short], 3)}" * (len(report.models) > 1)
+    names = listing([calendar.month_name[month] for month in months], 12)
     alike = all(model.unseen_months == short[0].unseen_months for model in short)
     return f"The labels{whose} span under a year, so {names} went unseen{' by one or more' * (not alike)}."
 
@@ -77,12 +79,12 @@ def _unseen(report: Report) -> str:
 def _priced(report: Report) -> str:
     """Say what the views cost a month, and which would save most."""
     totals, dearest = report.totals, report.views[0]
-    amounts = [text.usd(totals.monthly_usd)] * (money.in_dollars(report) and totals.monthly_usd is not None)
-    amounts += [f"{text.compact(totals.rows_per_month)} rows"] * (totals.rows_per_month is not None)
-    views = text.plural(len(report.views), "view")
+    amounts = [usd(totals.monthly_usd)] * (money.in_dollars(report) and totals.monthly_usd is not None)
+    amounts += [f"{compact(totals.rows_per_month)} rows"] * (totals.rows_per_month is not None)
+    views = plural(len(report.views), "view")
     if not amounts:
         return f"The monthly cost of {views} is unknown."
-    sentence = f"A month of {views} costs {text.listing(amounts)}"
+    sentence = f"A month of {views} costs {listing(amounts)}"
     if unpriced := sum(getattr(view.cost, totals.objective) is None for view in report.views):
         sentence += f", not counting {unpriced} of unknown cost"
     if len(report.views) > 1 and dearest.saving.share:
@@ -93,20 +95,16 @@ def _priced(report: Report) -> str:
 
 def _checked(report: Report) -> str:
     """Return the headline of `featcost check`: that it passed and what it saves, or what failed it."""
-    retirement, failed = report.retirement or Confirmation(), risk.failed_losses(report)
-    passing = text.listing([*retirement.views, *retirement.columns], 3)
+    retirement = report.retirement or Confirmation()
+    passing = listing([*retirement.views, *retirement.columns], 3)
     if report.passed:
         displaced = report.timeline.displaced if report.timeline else None
-        but = (
-            f", but takes {text.plural(len(displaced.views), 'other view')} out of the plan"
-            if displaced
-            else ""
-        )
+        but = f", but takes {plural(len(displaced.views), 'other view')} out of the plan" if displaced else ""
         return f"The check passed{but}: retire {passing}{_gain(report)}"
-    if not failed:
-        unjudged = text.listing(report.unconfirmed, 3) or "this set"
+    if not (failed := retirement.failed_losses):
+        unjudged = listing(report.unconfirmed, 3) or "this set"
         return f"The check did not pass: {unjudged} cannot be judged."
     tested = retirement.ladder[0]
     names = [*tested.views, *tested.columns]
-    without = text.listing(names, 3) + " together" * (len(names) > 1)
-    return f"The check did not pass: without {without}, {risk.against_margin(risk.worst(failed))}."
+    without = listing(names, 3) + " together" * (len(names) > 1)
+    return f"The check did not pass: without {without}, {against_margin(worst(failed))}."

@@ -4,28 +4,30 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from featcost_plugin.report import risk, text
-from featcost_plugin.report.blocks import Document, Paragraphs, TextTable
+from featcost_plugin.phrases import UNKNOWN, compact, listing, percent, usd
+from featcost_plugin.report.blocks import Block, Document, Paragraphs, TextTable
 from featcost_plugin.report.output import print_as
 from featcost_plugin.result import ViewResult
 from featcost_plugin.result.cost import Cost, Saving, Totals
 from featcost_plugin.result.run import Run
 from featcost_plugin.result.verification import Verification
+from featcost_plugin.wording.losses import Scale
 
 _SPELLS = 4  # How many of a view's latest verdicts fit a line.
 
 
 def show_history(runs: Sequence[Run], format: str, verifications: Sequence[Verification] = ()) -> None:
     """Print a table of the runs, one of each view's cost and verdicts over them, and any verifications."""
-    verified = [TextTable.of([*map(_verification_row, verifications)], can_narrow=False)] * bool(
-        verifications
-    )
+    blocks: list[Block] = [Paragraphs(["No runs yet. Run `featcost audit` first."])]
+    if runs:
+        blocks = [TextTable.of([_run_row(run, runs) for run in runs], [0, 4, 5, 6, 7], False), _views(runs)]
+    blocks.append(TextTable.of([*map(_verification_row, verifications)], can_narrow=False))
     data = {
         "format_version": 1,
         "runs": [_as_json(run) for run in runs],
         "verifications": [verification.model_dump(mode="json") for verification in verifications],
     }
-    print_as(format, Document([*_document(runs).blocks, *verified]), data)
+    print_as(format, Document(blocks), data)
 
 
 def _verification_row(verification: Verification) -> dict[str, str]:
@@ -34,18 +36,10 @@ def _verification_row(verification: Verification) -> dict[str, str]:
     return {
         "Verified (UTC)": f"{verification.at:%Y-%m-%d %H:%M}",
         "Model": verification.model,
-        "Without": text.listing([*verification.views, *verification.columns], 2),
-        "Loss, at most": risk.Scale.of(worst).cell(worst.upper),
+        "Without": listing([*verification.views, *verification.columns], 2),
+        "Loss, at most": Scale.of(worst).cell(worst.upper),
         "Passed": "yes" if verification.passed else "no",
     }
-
-
-def _document(runs: Sequence[Run]) -> Document:
-    """Return the table of runs, and the table of views over those runs."""
-    if not runs:
-        return Document([Paragraphs(["No runs yet. Run `featcost audit` first."])])
-    by_run = TextTable.of([_run_row(run, runs) for run in runs], right=[0, 4, 5, 6, 7], can_narrow=False)
-    return Document([by_run, _views(runs)])
 
 
 def _as_json(run: Run) -> dict[str, Any]:
@@ -65,8 +59,8 @@ def _as_json(run: Run) -> dict[str, Any]:
 def _amount(cost: Cost | Saving | Totals, runs: Sequence[Run]) -> str:
     """Format a cost in the unit that the latest search minimised, so that a column has one unit."""
     if runs[-1].report.totals.objective == "monthly_usd":
-        return text.usd(cost.monthly_usd)
-    return f"{text.compact(cost.rows_per_month)} rows"
+        return usd(cost.monthly_usd)
+    return f"{compact(cost.rows_per_month)} rows"
 
 
 def _run_row(run: Run, runs: Sequence[Run]) -> dict[str, str]:
@@ -77,11 +71,11 @@ def _run_row(run: Run, runs: Sequence[Run]) -> dict[str, str]:
         "Run": str(run.number),
         "Command": f"{report.command} (what-if)" if report.what_if else report.command,
         "As of (UTC)": f"{run.at:%Y-%m-%d %H:%M}",
-        "Labels to": f"{report.data_until:%Y-%m-%d}" if report.data_until else text.UNKNOWN,
+        "Labels to": f"{report.data_until:%Y-%m-%d}" if report.data_until else UNKNOWN,
         "Cost a month": _amount(report.totals, runs),
         "Retire": f"{retire} of {len(report.views)}",
         "Would save": _amount(report.retirement.saving, runs) if report.retirement and retire else "",
-        "Lift spent": text.percent(max((model.spent.share for model in report.models), default=None), 2),
+        "Lift spent": percent(max((model.spent.share for model in report.models), default=None), 2),
     }
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from featcost_plugin.phrases import first_few
 from featcost_plugin.report import text
 from featcost_plugin.report.blocks import (
     Alert,
@@ -14,7 +15,6 @@ from featcost_plugin.report.blocks import (
     Document,
     Headline,
     Instruction,
-    LabelledLines,
     Paragraphs,
     Section,
     TextTable,
@@ -25,7 +25,7 @@ MAX_LENGTH = 62_000
 
 # The most rows of a table and the most lines of a list, tried in turn until the document fits.
 _CUTS = [(sys.maxsize, sys.maxsize), (400, 100), (400, 50), (400, 20), (200, 10), (100, 5), (20, 2)]
-_ALERTS = {"alarm": "CAUTION", "fail": "CAUTION", "wait": "WARNING", "by hand": "IMPORTANT", "note": "NOTE"}
+_ALERTS = {"alarm": "CAUTION", "fail": "CAUTION", "warning": "WARNING", "wait": "WARNING", "note": "NOTE"}
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&$#]"
     r"|(?<![^\W_])_|_(?![^\W_])"  # An underscore inside a word is no emphasis, so view names stay as typed.
@@ -80,9 +80,7 @@ class _Layout:
                 return _join(map(_sentence, block.lines))
             case Alert():
                 body = "\n>\n> ".join(map(_sentence, self._cut(block.lines)))
-                return body and f"> [!{_ALERTS[block.kind]}]\n> {body}"
-            case LabelledLines():
-                return "\n".join(f"- **{label}:** {_sentence(line)}" for label, line in block.lines)
+                return body and f"> [!{_ALERTS.get(block.kind, 'IMPORTANT')}]\n> {body}"
             case Code():
                 return text.indented(block.text, 4)  # Indented code has no fence for a name to close.
             case Instruction():
@@ -122,8 +120,7 @@ class _Layout:
 
     def _cut(self, lines: Sequence[str]) -> list[str]:
         """Return the lines that there is room for, and then one that counts the rest."""
-        left_out = len(lines) - self.most_lines
-        return [*lines[: self.most_lines], *([f"{left_out:,} more are {self.rest_is}."] * (left_out > 0))]
+        return first_few(lines, self.most_lines, f"{{}} more are {self.rest_is}.")
 
 
 def _sentence(sentence: str) -> str:

@@ -2,17 +2,9 @@
 
 from math import isclose
 
-from featcost_plugin.report import text
+from featcost_plugin.phrases import compact, percent, usd
 from featcost_plugin.result import Report, ViewResult
-from featcost_plugin.result.cost import Cost, Saving, Stops, Trim
-
-ENDS_WITH: dict[Stops, str] = {
-    "materialization": "materialization stops",
-    "removal": "the view is removed",
-    "upstream": "you stop the job that computes it",
-    "cleanup": "you delete its online data",
-    "never": "never: it is fixed",
-}
+from featcost_plugin.result.cost import Cost, Saving, Trim
 
 
 def in_dollars(report: Report) -> bool:
@@ -26,21 +18,15 @@ def at_default_rates(report: Report) -> bool:
     return source == "defaults" if source else not in_dollars(report)
 
 
-def usd_heading(report: Report) -> str:
-    """Return the heading of a column of dollars, which says if they are at default rates."""
-    return "USD at default rates" if at_default_rates(report) else "USD a month"
-
-
 def unit(report: Report) -> str:
     """Return the name of the unit that the search minimised."""
-    return {"monthly_usd": "USD a month", "rows_per_month": "Rows a month", "given": "Cost"}[
-        report.totals.objective
-    ]
+    units = {"monthly_usd": "USD a month", "rows_per_month": "Rows a month", "given": "Cost"}
+    return units[report.totals.objective]
 
 
 def amount(report: Report, value: float | None) -> str:
     """Format a cost in the report's unit."""
-    return text.usd(value) if in_dollars(report) else text.compact(value)
+    return usd(value) if in_dollars(report) else compact(value)
 
 
 def is_at_request_time(view: ViewResult) -> bool:
@@ -48,20 +34,15 @@ def is_at_request_time(view: ViewResult) -> bool:
     return view.kind == "on_demand" and not view.cost.rows_per_month
 
 
-def average_run(cost: Cost) -> float | None:
-    """Return the rows that a batch view's average run reads, where those are not its `rows_scanned`.
+def with_average_run(cost: Cost) -> Cost:
+    """Return the cost with a batch view's `rows_scanned` set to the rows of an average run.
 
-    That figure is of one run, and with no known cadence of Feast's first, which reads a whole ttl.
+    The result's figure is of one run, and with no known cadence of Feast's first, which reads a whole ttl.
     """
     if cost.cost_model != "batch" or not cost.runs_per_month or cost.rows_per_month is None:
-        return None
+        return cost
     rows = cost.rows_per_month / cost.runs_per_month
-    return None if cost.rows_scanned is None or isclose(rows, cost.rows_scanned, rel_tol=0.005) else rows
-
-
-def with_average_run(cost: Cost) -> Cost:
-    """Return the cost with `rows_scanned` set to the rows of an average run."""
-    if (rows := average_run(cost)) is None:
+    if cost.rows_scanned is None or isclose(rows, cost.rows_scanned, rel_tol=0.005):
         return cost
     basis = "assumed" if cost.basis.get("runs_per_month") == "assumed" else "estimated"
     return cost.model_copy(update={"rows_scanned": rows, "basis": {**cost.basis, "rows_scanned": basis}})
@@ -85,7 +66,7 @@ def partly_saved(report: Report, view: ViewResult) -> str:
     saving, cost = view.saving.monthly_usd, view.cost.monthly_usd
     if not in_dollars(report) or saving is None or not cost or saving > 0.99 * cost:
         return ""
-    return f"Saves {text.usd(saving)} of its {text.usd(cost)}: the rest is fixed or shared"
+    return f"Saves {usd(saving)} of its {usd(cost)}: the rest is fixed or shared"
 
 
 def cell(report: Report, saving: Saving) -> str:
@@ -93,16 +74,16 @@ def cell(report: Report, saving: Saving) -> str:
     if saving.share == 0:
         return "none"
     has_dollars = in_dollars(report) and saving.monthly_usd is not None
-    return f"{text.usd(saving.monthly_usd)}/mo" if has_dollars else text.percent(saving.share)
+    return f"{usd(saving.monthly_usd)}/mo" if has_dollars else percent(saving.share)
 
 
 def saved(report: Report, saving: Saving | Trim) -> str:
     """Word a saving, as in "$120 a month (8% of the total)". An unknown one gives no words."""
     if saving.share is None:
         return ""
-    share = text.percent(saving.share)
+    share = percent(saving.share)
     if in_dollars(report):
-        return f"{text.usd(saving.monthly_usd)} a month ({share} of the total)"
+        return f"{usd(saving.monthly_usd)} a month ({share} of the total)"
     if report.totals.objective == "rows_per_month":
-        return f"{share} of the rows processed ({text.compact(saving.rows_per_month)} fewer a month)"
+        return f"{share} of the rows processed ({compact(saving.rows_per_month)} fewer a month)"
     return f"{share} of the cost"

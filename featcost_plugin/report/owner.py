@@ -1,18 +1,15 @@
 """What a plan means for one owner's models, services and views."""
 
-from collections.abc import Iterator
-
-from featcost_plugin.phrases import how_often
-from featcost_plugin.report import details, risk, text, trims
-from featcost_plugin.report.blocks import Section
+from featcost_plugin.phrases import how_often, listing
+from featcost_plugin.report import details, trims
+from featcost_plugin.report.blocks import Section, Steps
 from featcost_plugin.report.standing import command, named
 from featcost_plugin.result import Report, Service
 from featcost_plugin.result.evidence import ModelResult
+from featcost_plugin.wording.losses import against_margin, before_and_after
 
 MAX_TRIMS = 5
 """The table of views and the plan have the rest."""
-_Lines = Iterator[tuple[str, str]]
-"""Each is a sentence, and its command if it has one."""
 
 
 def owner_sections(report: Report) -> list[Section]:
@@ -32,16 +29,12 @@ def owner_sections(report: Report) -> list[Section]:
         parts[f"Your service {name}"] = _service(report, services[name])
     if any(view.owner == report.owner for view in report.views):
         parts["Your views"] = _views(report, report.owner)
-    worded = {title: dict(lines) for title, lines in parts.items()}
-    return [
-        Section(title, [*lines], commands={line: shell for line, shell in lines.items() if shell})
-        for title, lines in worded.items()
-    ]
+    return [Section.of_steps(title, steps) for title, steps in parts.items()]
 
 
 def _every_name(names: list[str]) -> str:
     """List all the names, since a model that keeps one of them is not the model that was tested."""
-    return text.listing(names, len(names))
+    return listing(names, len(names))
 
 
 def _slowed(report: Report, views: list[str]) -> str:
@@ -62,7 +55,7 @@ def _retraining(report: Report, model: ModelResult) -> tuple[str, str]:
     )
 
 
-def _model(report: Report, model: ModelResult) -> _Lines:
+def _model(report: Report, model: ModelResult) -> Steps:
     """Say what leaves a model, what it may lose by that, and how its retraining is signed off."""
     if model.problem:
         yield f"It cannot be audited, so this run takes nothing out of it: {model.problem}.", ""
@@ -74,10 +67,10 @@ def _model(report: Report, model: ModelResult) -> _Lines:
         yield f"It gets older values of {slowed}.", ""
     for loss in (loss for loss in report.plan().losses if loss.model == model.name):
         changes = "Retrained with all these changes" if leaving else "With those older values"
-        yield f"{changes}, {risk.against_margin(loss)}.{risk.before_and_after(model, loss)}", ""
+        yield f"{changes}, {against_margin(loss)}.{before_and_after(model, loss)}", ""
     for loss in report.plan("no_redeploy").losses:
         if loss.model == model.name and loss.deployed:
-            yield f"With only the older values, {risk.against_margin(loss)}.", ""
+            yield f"With only the older values, {against_margin(loss)}.", ""
     if earlier := [name for name in named(report, "planned") if name in model.views]:
         yield f"An earlier run confirmed that {_every_name(earlier)} can go, and that stands.", ""
     if leaving:
@@ -86,7 +79,7 @@ def _model(report: Report, model: ModelResult) -> _Lines:
         yield "It needs no retraining.", ""
 
 
-def _service(report: Report, service: Service) -> _Lines:
+def _service(report: Report, service: Service) -> Steps:
     """Say what the plan changes of a service that is not itself an audited model's."""
     going = [name for name in (*named(report, "retire"), *named(report, "planned")) if name in service.views]
     columns = [str(column) for column in report.plan().changes.columns if column.view in service.views]
@@ -102,12 +95,12 @@ def _service(report: Report, service: Service) -> _Lines:
         yield f"It gets older values of {slowed}.", ""
 
 
-def _views(report: Report, owner: str) -> _Lines:
+def _views(report: Report, owner: str) -> Steps:
     """Say which of an owner's views go or are trimmed, and what that does to each model that reads them."""
     plan = report.plan()
     owned = {view.name for view in report.views if view.owner == owner}
     retired = [name for name in named(report, "retire") if name in owned]
-    yield f"Retire {text.listing(retired)}." if retired else "This run retires none of them.", ""
+    yield f"Retire {listing(retired)}." if retired else "This run retires none of them.", ""
     trimmed = [(name, trim) for name, trim in trims.all_trims(report) if name in owned and trim.counted]
     yield from ((trims.advice(report, *pair), "") for pair in trimmed[:MAX_TRIMS])
     losses = {loss.model: loss for loss in plan.losses}
@@ -120,7 +113,7 @@ def _views(report: Report, owner: str) -> _Lines:
         ):
             continue
         step, shell = _retraining(report, model) if model.name in plan.redeploys else ("", "")
-        tested, loss = details.describe_set(report, felt, most=4), risk.against_margin(losses[model.name])
+        tested, loss = details.describe_set(report, felt, most=4), against_margin(losses[model.name])
         yield f"After {tested}, {loss}. {step}".strip(), shell
     if retired or trimmed or owned.intersection(named(report, "planned")):
         yield "Your part of the plan has each step and its undo.", command("plan", "--owner", owner)

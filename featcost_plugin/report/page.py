@@ -9,10 +9,11 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from featcost_plugin.report import charts, details, glossary, money, risk, text, trims
+from featcost_plugin.report import charts, details, glossary, money, text, trims
+from featcost_plugin.report.choices import risks
 from featcost_plugin.report.owner import owner_sections
-from featcost_plugin.report.standing import alarms_of
-from featcost_plugin.report.summary import held, summarize
+from featcost_plugin.report.standing import alarms_of, held
+from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Report
 
 LONG_NAME = 24
@@ -49,7 +50,7 @@ def page(report: Report, *, navigation: bool = True) -> str:
         summary=summarize(report),
         for_owner=owner_sections(report),
         trade_off=charts.saving_against_loss(report),
-        risks=None if report.owner else risk.risks(report),
+        risks=None if report.owner else risks(report),
         models=[model for model in report.models if not report.owner or shown.intersection(model.views)],
         many=MANY_VIEWS,
         terms=terms,

@@ -2,11 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
-from featcost_plugin.phrases import how_often
-from featcost_plugin.report import text
+from featcost_plugin.phrases import compact, first_few, grouped, how_often, listing, plural, usd
 from featcost_plugin.report.blocks import (
     Alert,
     Block,
@@ -21,6 +20,7 @@ from featcost_plugin.report.output import print_as
 from featcost_plugin.result.plan import Patch, Plan, Realised, Stage, Step, TrimPlan, TrimStage, ViewPlan
 
 _MOST = 12  # The most sentences in a list, and the most views whose edits are spelled out.
+_MORE = "{} more are in `featcost plan --format json`."
 _MATERIALIZE = "Materialize the views that must still run:"
 _TODAY: tuple[TrimStage, ...] = ("rescheduled", "incremental", "dropped")
 _TITLES: dict[Stage | TrimStage, str] = {
@@ -56,7 +56,7 @@ def show_plan(plan: Plan, format: str) -> None:
         Alert("alarm", plan.alarms),
         Paragraphs([_headline(plan)]),
         Section("", _stages(plan)),
-        Alert("note", _few(plan.notes)),
+        Alert("note", first_few(plan.notes, _MOST, _MORE)),
         Alert("wait", _holds(plan)),
         *_instructions(plan),
     ]
@@ -93,13 +93,13 @@ def _title(stage: Stage | TrimStage, steps: Sequence[tuple[ViewPlan | TrimPlan, 
         for part, _ in steps
         for name in (part.dropped if isinstance(part, TrimPlan) and stage in _LINKS else [part.name])
     ]
-    return f"{_TITLES[stage]}{_LINKS.get(stage, ':')} {text.listing([*dict.fromkeys(names)], most)}"
+    return f"{_TITLES[stage]}{_LINKS.get(stage, ':')} {listing([*dict.fromkeys(names)], most)}"
 
 
 def _amount(saving: Realised) -> str:
     """Format a saving as rows, followed by dollars in brackets if those are known."""
-    dollars = "" if saving.monthly_usd is None else f" ({text.usd(saving.monthly_usd)})"
-    return f"{text.compact(saving.rows_per_month)} rows{dollars}"
+    dollars = "" if saving.monthly_usd is None else f" ({usd(saving.monthly_usd)})"
+    return f"{compact(saving.rows_per_month)} rows{dollars}"
 
 
 def _headline(plan: Plan) -> str:
@@ -113,43 +113,29 @@ def _headline(plan: Plan) -> str:
     removed = sum(view.stage == "removed" for view in plan.views)
     return (
         f"Saved so far: {_amount(plan.realised)} a month, of {_amount(plan.expected)}. "
-        f"{removed} of {text.plural(len(plan.views), 'view')} removed, as of run {plan.run}.{_proof(plan)}"
+        f"{removed} of {plural(len(plan.views), 'view')} removed, as of run {plan.run}.{_proof(plan)}"
     )
 
 
 def _proof(plan: Plan) -> str:
     """Say how much of the saving a bill or job history shows, or that it is so far only expected."""
     if plan.seen_usd:
-        return f" Seen on the bill or in the job history: {text.usd(plan.seen_usd)} a month."
+        return f" Seen on the bill or in the job history: {usd(plan.seen_usd)} a month."
     is_saving = plan.realised.rows_per_month or plan.realised.monthly_usd
     return " That is expected: no bill or job history shows it yet." if is_saving else ""
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """Group names by the key that each is paired with, keeping their order."""
-    groups: dict[str, list[str]] = {}
-    for key, name in pairs:
-        groups.setdefault(key, []).append(name)
-    return groups
-
-
-def _few(lines: Sequence[str]) -> list[str]:
-    """Return the first few lines, followed by one that counts the rest."""
-    rest = f"{len(lines) - _MOST:,} more are in `featcost plan --format json`."
-    return [*lines[:_MOST], rest] if lines[_MOST + 1 :] else [*lines]
-
-
 def _holds(plan: Plan) -> list[str]:
     """Return a line for each reason why views are on hold, with the names of those views."""
-    groups = _grouped((view.hold, view.name) for view in plan.views if view.hold)
-    return _few([f"{text.listing(names)}: {hold}" for hold, names in groups.items()])
+    groups = grouped((view.hold, view.name) for view in plan.views if view.hold)
+    return first_few([f"{listing(names)}: {hold}" for hold, names in groups.items()], _MOST, _MORE)
 
 
 def _stages(plan: Plan) -> list[str]:
     """Return the lines that name every view under its stage and owner, and the trims done and to make."""
     views = sorted(plan.views, key=lambda view: (get_args(Stage).index(view.stage), view.owner))
-    groups = _grouped((_REACHED[v.stage] + (f", owner {v.owner}" if v.owner else ""), v.name) for v in views)
-    trims = _grouped(("done" if t.done else "to make", f"{t.name} ({t.trim.kind})") for t in plan.trims)
+    groups = grouped((_REACHED[v.stage] + (f", owner {v.owner}" if v.owner else ""), v.name) for v in views)
+    trims = grouped(("done" if t.done else "to make", f"{t.name} ({t.trim.kind})") for t in plan.trims)
     return [
         *(f"{place}: {', '.join(names)}" for place, names in groups.items()),
         *(f"Trims {state}: {', '.join(names)}" for state, names in trims.items()),
@@ -158,17 +144,17 @@ def _stages(plan: Plan) -> list[str]:
 
 def _sentences(steps: Sequence[tuple[ViewPlan | TrimPlan, Step]]) -> list[str]:
     """Merge the sentences of several views' steps: first those that all share, then the others by name."""
-    groups = _grouped((part, view.name) for view, step in steps for part in step.sentences or [step.action])
+    groups = grouped((part, view.name) for view, step in steps for part in step.sentences or [step.action])
     common = " ".join(part for part, names in groups.items() if len(names) == len(steps))
-    some = [f"{text.listing(names, 4)}: {part}" for part, names in groups.items() if len(names) < len(steps)]
-    return [*filter(None, [common]), *_few(some)]
+    some = [f"{listing(names, 4)}: {part}" for part, names in groups.items() if len(names) < len(steps)]
+    return [*filter(None, [common]), *first_few(some, _MOST, _MORE)]
 
 
 def _edits(steps: Sequence[tuple[ViewPlan | TrimPlan, Step]]) -> list[str]:
     """Return the steps' code to paste, grouped by where it goes. Long code is left to the patch."""
     places = {step.edit: step.edit_place for _, step in steps if step.edit}
     parts = [(place, edit.removeprefix(place).lstrip("\n")) for edit, place in places.items()]
-    code = ["\n".join(filter(None, [place, *lines])) for place, lines in _grouped(parts).items()]
+    code = ["\n".join(filter(None, [place, *lines])) for place, lines in grouped(parts).items()]
     return code if sum(each.count("\n") + 1 for each in code) <= 4 * _MOST else []
 
 

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
+from featcost_plugin.phrases import plural
 from featcost_plugin.result import Report, ViewResult
 from featcost_plugin.result.evidence import Loss
 
@@ -46,6 +47,13 @@ def standing(report: Report, view: ViewResult) -> Standing:
         )
         return Standing(word, why)
     return Standing(word)
+
+
+def held(report: Report, view: ViewResult) -> str:
+    """Say for how long the view's verdict has stood, or nothing while it is new."""
+    weeks = report.timeline.weeks_held.get(view.name, 0) if report.timeline else 0
+    is_held = weeks and view.verdict == standing(report, view).word
+    return f"same verdict for {plural(weeks, 'week')}" if is_held else ""
 
 
 def named(report: Report, word: str) -> list[str]:

@@ -1,44 +1,22 @@
 """What an audit, a check or a price list says, worded once for the terminal, Markdown and the page."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from featcost_plugin.report import glossary, money, text
+from featcost_plugin.phrases import grouped, listing
+from featcost_plugin.report import glossary
 from featcost_plugin.report.advice import needs_action, next_steps
-from featcost_plugin.report.blocks import Section, TextTable
+from featcost_plugin.report.blocks import Alert, Section, TextTable
 from featcost_plugin.report.choices import choices_notes, choices_table
 from featcost_plugin.report.costs import cost_models, the_bill, who_pays
-from featcost_plugin.report.decision import effect_on_plan
+from featcost_plugin.report.decision import effect_on_plan, two_sets_warning
 from featcost_plugin.report.headline import caveats, headline
-from featcost_plugin.report.standing import Standing, standing
+from featcost_plugin.report.standing import Standing, held, standing
 from featcost_plugin.report.suspicions import suspicions
-from featcost_plugin.result import Report, ViewResult
+from featcost_plugin.report.views import cost_table, legend
+from featcost_plugin.result import Report
 
 MAX_NAMES = 4
-MAX_EXACT = 10_000_000
-"""Larger counts are rounded in the table of views, and given in full in each view's price."""
-
-
-def _exact(value: float | None) -> str:
-    """Format a count in full, unless it is too long for a table."""
-    return text.count(value) if value is None or value < MAX_EXACT else text.compact(value)
-
-
-# Cost's field, its heading and its format.
-_COST_COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
-    ("given", "Cost", _exact),
-    ("rows_scanned", "Rows a run", _exact),
-    ("bytes_per_entity", "Bytes an entity", _exact),
-    ("rows_per_month", "Rows a month", text.compact),
-    ("monthly_usd", "USD a month", text.usd),
-]
-_WHOLES = {
-    "monthly_usd": "the monthly total",
-    "rows_per_month": "all rows a month",
-    "given": "the total cost",
-}
 _CHANGES = {
     "withdrawn": "No longer to be retired",
     "new_retire": "Newly to be retired",
@@ -67,8 +45,8 @@ class Summary:
     """How to read that table, and what the bolder plan does and needs."""
     caveats: list[str]
     """Whether a stand-in judged, and which months went unseen."""
-    decision: list[tuple[str, str]]
-    """What a check or a what-if does to the plan, each line with a label of one word."""
+    decision: list[Alert]
+    """What a check or a what-if does to the plan."""
     notes: list[str]
     changes: Section
     standings: dict[str, Standing]
@@ -90,7 +68,7 @@ def summarize(report: Report) -> Summary:
     tally = {word: counts[word] for word in glossary.STANDINGS if counts[word]}
     problems = [f"{item.name} cannot be audited: {item.problem}." for item in report.models if item.problem]
     what_if = f"This run is a what-if, because {report.what_if}. It changes no plan and no later report."
-    views, timeline = _views(report, standings), report.timeline
+    timeline = report.timeline
     is_repeat = report.command == "audit" and timeline and timeline.previous_run and not report.owner
     has_news = report.alarms or problems or (timeline and (timeline.changes or timeline.trims_changed))
     findings = (suspicions, the_bill, cost_models, who_pays, _model_notes, _not_searched)
@@ -101,25 +79,18 @@ def summarize(report: Report) -> Summary:
         choices=choices_table(report),
         choices_notes=choices_notes(report),
         caveats=caveats(report),
-        decision=[*effect_on_plan(report)],
+        decision=[Alert("plan", effect_on_plan(report)), Alert("warning", two_sets_warning(report))],
         notes=[*([what_if] if report.what_if else []), *problems, *report.notes],
         changes=_changes(report),
         standings=standings,
         tally=tally,
-        views=views,
-        legend=[*map(glossary.define, tally), *_legend(report, views)],
+        views=cost_table(report),
+        legend=[*map(glossary.define, tally), *legend(report)],
         reasons=_reasons(report, standings),
         steps=next_steps(report),
         findings=[section for part in findings if (section := part(report))],
         is_quiet=bool(is_repeat and not has_news and not needs_action(report)),
     )
-
-
-def held(report: Report, view: ViewResult) -> str:
-    """Say for how long the view's verdict has stood, or nothing while it is new."""
-    weeks = report.timeline.weeks_held.get(view.name, 0) if report.timeline else 0
-    is_held = weeks and view.verdict == standing(report, view).word
-    return f"same verdict for {text.plural(weeks, 'week')}" if is_held else ""
 
 
 def context(report: Report) -> list[str]:
@@ -141,73 +112,15 @@ def _changes(report: Report) -> Section:
     timeline = report.timeline
     if not timeline or timeline.previous_run is None:
         return Section("")
-    changed, standings = defaultdict(list), report.standings
-    for change in timeline.changes:
-        changed[_CHANGES[change.kind].format(standings.get(change.view))].append(change.view)
+    words = report.standings
+    changed = grouped(
+        (_CHANGES[news.kind].format(words.get(news.view)), news.view) for news in timeline.changes
+    )
     changed["Other trims"] = [view.name for view in report.views if view.name in timeline.trims_changed]
-    lines = [f"{label}: {text.listing(names, MAX_NAMES)}." for label, names in changed.items() if names]
+    lines = [f"{label}: {listing(names, MAX_NAMES)}." for label, names in changed.items() if names]
     if not lines and report.command == "audit":  # What a check does to the plan is said at the top.
         lines = ["Nothing changed in the plan, and no view's cost jumped."]
     return Section(f"Since run {timeline.previous_run}", [*(cause.text for cause in timeline.causes), *lines])
-
-
-def _known_costs(report: Report) -> list[tuple[str, str, Callable[[Any], str]]]:
-    """Return the cost columns that any view has a figure for.
-
-    What the search minimised comes first, since a narrow terminal drops columns from the end.
-    """
-    known = [
-        (field, money.usd_heading(report) if field == "monthly_usd" else heading, show)
-        for field, heading, show in _COST_COLUMNS
-        if any(getattr(view.cost, field) is not None for view in report.views)
-    ]
-    return sorted(known, key=lambda column: column[0] != report.totals.objective)
-
-
-def _priced_as(view: ViewResult) -> str:
-    """Return a view's cost model, or its kind where none applies."""
-    model = None if money.is_at_request_time(view) else view.cost.cost_model
-    return model or view.kind.replace("_", " ")
-
-
-def _views(report: Report, standings: dict[str, Standing]) -> TextTable:
-    """Return the table of views."""
-    views = report.views
-    columns = {"View": [view.name for view in views]}
-    if report.command == "price":
-        columns["Priced as"] = [_priced_as(view) for view in views]
-    else:
-        columns["Verdict"] = [standings[view.name].word or "-" for view in views]
-    columns["Saves"] = [text.percent(view.saving.share) for view in views]
-    costs = [money.with_average_run(view.cost) for view in views]
-    for field, heading, show in _known_costs(report):
-        columns[heading] = [show(getattr(cost, field)) for cost in costs]
-    return TextTable(list(columns), list(zip(*columns.values(), strict=True)), right=range(2, len(columns)))
-
-
-def _legend(report: Report, views: TextTable) -> list[str]:
-    """Explain the columns that this table of views has."""
-    lines = [f"Saves: the share of {_WHOLES[report.totals.objective]} that goes with this view alone."]
-    if any(money.partly_saved(report, view) for view in report.views):
-        lines[0] += " The fixed or shared part of its cost stays."
-    costs = [money.with_average_run(view.cost) for view in report.views]
-    if "Rows a run" in views.header and any(cost.cost_model == "streaming" for cost in costs):
-        lines.append(
-            "As streaming, rows a month count events, and rows a run are what a batch run would read."
-        )
-    headings = defaultdict(list)
-    for field, heading, _ in _known_costs(report):
-        bases = {money.bases(cost)[field] for cost in costs if field in cost.basis}
-        if bases and heading in views.header:
-            basis = "a mix of " * (len(bases) > 1) + text.listing(sorted(bases))
-            headings[basis].append(heading.replace("Rows", "rows").replace("Bytes", "bytes"))
-    if known := [
-        f"{basis} for {text.listing(names)}" for basis, names in sorted(headings.items(), reverse=True)
-    ]:
-        lines.append(f"The figures are {'; '.join(known)}.")
-    if any(held(report, view) for view in report.views):
-        lines.append("Weeks share most of their data, so a repeated verdict is not independent proof.")
-    return lines if report.views else []
 
 
 def _reasons(report: Report, standings: dict[str, Standing]) -> Section:
@@ -228,14 +141,11 @@ def _reasons(report: Report, standings: dict[str, Standing]) -> Section:
 
 def _model_notes(report: Report) -> Section:
     """Return the notes on how the models were retrained. One that several share is given once."""
-    models: dict[str, list[str]] = {}
-    for model in report.models:
-        for note in model.notes:
-            models.setdefault(note, []).append(model.name)
+    models = grouped((note, model.name) for model in report.models for note in model.notes)
     several = len(report.models) > 1
     return Section(
         "How the models were retrained",
-        [f"{text.listing(names, 3)}: " * several + note for note, names in models.items()],
+        [f"{listing(names, 3)}: " * several + note for note, names in models.items()],
     )
 
 
@@ -244,5 +154,5 @@ def _not_searched(report: Report) -> Section:
     lines = []
     for skipped in report.skipped:
         more = [f"{skipped.count - MAX_NAMES:,} more"] * (skipped.count > MAX_NAMES)
-        lines.append(f"{_NOT_SEARCHED[skipped.reason]}: {text.listing([*skipped.paths[:MAX_NAMES], *more])}.")
+        lines.append(f"{_NOT_SEARCHED[skipped.reason]}: {listing([*skipped.paths[:MAX_NAMES], *more])}.")
     return Section("Not searched for readers", lines)

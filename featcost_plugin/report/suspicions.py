@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 
-from featcost_plugin.report import money, text
+from featcost_plugin.phrases import listing
+from featcost_plugin.report import money
 from featcost_plugin.report.blocks import Section
 from featcost_plugin.result import Report
 from featcost_plugin.result.evidence import Suspicion
@@ -32,19 +33,19 @@ def _describe(report: Report, cause: str, by_model: dict[str, Suspicion]) -> str
     held = sorted({view for suspicion in alike if suspicion.holds_view for view in suspicion.views})
     entries = [*dict.fromkeys(entry for suspicion in alike for entry in suspicion.vouch)]
     best = max(alike, key=lambda suspicion: len(suspicion.vouch_retires))
-    models = f" under {text.listing([*by_model], 3)}" * (len(report.models) > 1)
+    models = f" under {listing([*by_model], 3)}" * (len(report.models) > 1)
     vouch = f"`vouch: {json.dumps(entries, ensure_ascii=False)}`{models}"
     if best.vouch_retires:
         saving = money.saved(report, best.vouch_saving) if best.vouch_saving else ""
         others = {suspicion.text for model in report.models for suspicion in model.suspicions} - {cause}
         gain = (
             f"With {vouch}{', and the others vouched for too' * bool(others)}, "
-            f"{text.listing(best.vouch_retires)} could be retired as well"
+            f"{listing(best.vouch_retires)} could be retired as well"
             f"{f', to save {saving}' * bool(saving)}."
         )
     elif report.command == "audit" and not any(model.problem for model in report.models):
         gain = f"With {vouch}, no more views would be retired."
     else:
         gain = f"{vouch} would settle it."  # No search shows what else could go.
-    holds = f"It keeps {text.listing(held)} from being judged." * bool(held)
+    holds = f"It keeps {listing(held)} from being judged." * bool(held)
     return " ".join(filter(None, [cause, holds, gain * bool(entries)]))

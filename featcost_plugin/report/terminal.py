@@ -19,7 +19,6 @@ from featcost_plugin.report.blocks import (
     Document,
     Headline,
     Instruction,
-    LabelledLines,
     Paragraphs,
     Section,
     TextTable,
@@ -28,7 +27,6 @@ from featcost_plugin.signature import OUTPUT_MARKS, SIGNATURE
 
 MAX_WIDTH = 100
 GAP = 2
-LABEL = 9
 ESSENTIAL_COLUMNS = 3
 """The name, the verdict and the saving stay whole however narrow the terminal is."""
 
@@ -43,6 +41,8 @@ _VERDICT_STYLES = {
 _ALERTS = {  # The marker and the style.
     "alarm": ("ALARM: ", "bold red"),
     "fail": ("FAIL: ", "bold red"),
+    "warning": ("Warning: ", "bold red"),
+    "plan": ("Plan: ", ""),
     "wait": ("WAIT: ", "yellow"),
     "by hand": ("BY HAND: ", "yellow"),
     "note": ("Note: ", "yellow"),
@@ -88,8 +88,6 @@ def _block(block: Block, width: int) -> Iterator[Text]:
         case Alert():
             marker, style = _ALERTS[block.kind]
             yield from (_wrap(line, width, style, marker) for line in block.lines)
-        case LabelledLines():
-            yield from (_wrap(line, width, marker=f"{label}:".ljust(LABEL)) for label, line in block.lines)
         case Code():
             yield _code(block.text, 4)
         case Instruction():

@@ -1,37 +1,6 @@
-"""Users' text made safe to show, and the number formats that every report shares."""
+"""Users' text made safe to show."""
 
 import re
-
-from featcost_plugin.phrases import (
-    UNKNOWN,
-    compact,
-    count,
-    listing,
-    percent,
-    percent_up,
-    plural,
-    points,
-    rate,
-    size,
-    usd,
-)
-
-__all__ = [
-    "UNKNOWN",
-    "compact",
-    "count",
-    "indented",
-    "listing",
-    "percent",
-    "percent_up",
-    "plain",
-    "plural",
-    "points",
-    "rate",
-    "size",
-    "spans",
-    "usd",
-]
 
 # C0 and C1 controls, the marks that reorder text, and the lone surrogates that UTF-8 cannot encode.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from featcost_plugin.phrases import how_often
-from featcost_plugin.report import money, text
+from featcost_plugin.phrases import how_often, listing, plural
+from featcost_plugin.report import money
 from featcost_plugin.result import Report
 from featcost_plugin.result.cost import Trim
 
@@ -27,7 +27,7 @@ def scheduled(report: Report, every_days: Mapping[str, float]) -> dict[str, floa
 
 def in_brief(trim: Trim) -> str:
     """Name a trim in the few words that fit a table."""
-    columns = text.plural(len(trim.columns), "column")
+    columns = plural(len(trim.columns), "column")
     return {
         "refresh": f"refresh {how_often(trim.every_days or 0)}",
         "columns": f"drop {columns}",
@@ -43,12 +43,12 @@ def suggestion(report: Report, name: str, trim: Trim) -> str:
 
 def action(name: str, trim: Trim) -> str:
     """Say in a few words what to do to the view."""
-    columns = text.listing(trim.columns, len(trim.columns))
+    columns = listing(trim.columns, len(trim.columns))
     return {
         "refresh": f"Refresh {name} {how_often(trim.every_days or 0)}",
         "columns": f"Drop the column{'s' * (len(trim.columns) > 1)} {columns} from {name}",
         "incremental": f"Compute {name} from new events only",
-        "duplicate": f"Read {text.listing(trim.same_as, len(trim.same_as))} in place of {columns} of {name}"
+        "duplicate": f"Read {listing(trim.same_as, len(trim.same_as))} in place of {columns} of {name}"
         + ", and then retire it" * trim.retires_view,
     }[trim.kind]
 
@@ -60,7 +60,7 @@ def advice(report: Report, name: str, trim: Trim) -> str:
     bases = (view.cost.basis.get("runs_per_month") for view in report.views if view.name == name)
     if trim.from_days and "assumed" in bases:
         today += " (assumed, as the registry shows no cadence)"
-    ttl = f" First raise its ttl to {text.plural(trim.ttl_days, 'day')}." if trim.ttl_days else ""
+    ttl = f" First raise its ttl to {plural(trim.ttl_days, 'day')}." if trim.ttl_days else ""
     when = "Wait until the models are redeployed." if trim.needs_redeploy else "This needs no redeploy."
     return f"{action(name, trim)}{today}{_to_save(report, trim)}.{ttl} {when}{_uncounted(trim)}"
 

@@ -1,10 +1,11 @@
 """What `featcost verify` found, for a terminal, as Markdown or as JSON."""
 
-from featcost_plugin.report import risk, text
+from featcost_plugin.phrases import listing
 from featcost_plugin.report.blocks import Alert, Block, Document, Headline, Paragraphs, TextTable
 from featcost_plugin.report.output import print_as
 from featcost_plugin.result.evidence import Loss
 from featcost_plugin.result.verification import Verification
+from featcost_plugin.wording.losses import Scale, against_margin, metric_name
 
 
 def show_verification(verification: Verification, format: str) -> None:
@@ -16,9 +17,9 @@ def show_verification(verification: Verification, format: str) -> None:
     )
     outcome = "Passed" if verification.passed else "Did not pass"
     blocks: list[Block] = [
-        Headline(f"{outcome}: {risk.against_margin(verification.worst)}."),
+        Headline(f"{outcome}: {against_margin(verification.worst)}."),
         Paragraphs([_consequence(verification)]),
-        *([Alert("note", verification.notes)] if verification.notes else []),
+        Alert("note", verification.notes),
         table,
         Paragraphs([compared], is_aside=True),
     ]
@@ -27,15 +28,15 @@ def show_verification(verification: Verification, format: str) -> None:
 
 def _row(loss: Loss) -> dict[str, str]:
     """Return one loss's row in the table: its metric, its segment, its estimate, bound and margin."""
-    scale = risk.Scale.of(loss)
+    scale = Scale.of(loss)
     figures = {"Loss": loss.share, "At most": loss.upper, "Margin": loss.margin}
-    named = {"Metric": risk.metric_name(loss), "Rows": loss.segment or "all"}
+    named = {"Metric": metric_name(loss), "Rows": loss.segment or "all"}
     return named | {heading: scale.cell(share) for heading, share in figures.items()}
 
 
 def _consequence(verification: Verification) -> str:
     """Say what the result means for the plan, and what to do after a failure."""
-    leaving, worst = text.listing([*verification.views, *verification.columns], 4), verification.worst
+    leaving, worst = listing([*verification.views, *verification.columns], 4), verification.worst
     if verification.passed:
         charged = f"This loss, and not the audit's estimate, now counts against its margin for {leaving}."
         return (

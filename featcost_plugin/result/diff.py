@@ -61,3 +61,13 @@ class Diff(Record):
     """Of the whole project, where a scan that views share counts once."""
     over_budget: str | None = None
     notes: list[str] = []
+
+    @property
+    def changes(self) -> list[JudgedChange]:
+        """The changes to views, to services and to the store."""
+        return [*self.views, *self.services, *self.store]
+
+    @property
+    def failing(self) -> list[JudgedChange]:
+        """The changes that are neither safe nor reviewed."""
+        return [change for change in self.changes if not (change.safe or change.reviewed)]

@@ -160,6 +160,11 @@ class Confirmation(Record):
         """The confirmed views of all owners, the dropped columns and the slower schedules, as one set."""
         return change_set(self.all_views, self.columns, self.every_days)
 
+    @property
+    def failed_losses(self) -> list[Loss]:
+        """The losses that were past their margin, of every set that was tested."""
+        return [loss for rung in self.ladder for loss in rung.losses if not loss.passed]
+
     def unread_by(self, models: Iterable["ModelResult"]) -> list[str]:
         """Return the confirmed views that none of these models reads."""
         return sorted({*self.all_views}.difference(*(model.views for model in models)))

@@ -1,9 +1,14 @@
-"""Why a view has its verdict. `report/reasons.py` holds each code's sentence and remedy."""
+"""Why a view has its verdict. `wording/sentences.py` holds each code's sentence and remedy."""
 
 from dataclasses import dataclass
 
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.result.evidence import Loss
+
+NEEDS_NO_ACTION = frozenset(
+    {"exempt", "pinned", "left_out", "holds_labels", "holds_target", "label_view", "no_model", "child_stays"}
+)
+"""These block a view by design, or for another view's sake."""
 
 
 @dataclass(frozen=True)

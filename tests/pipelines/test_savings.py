@@ -214,4 +214,4 @@ def test_edits_that_bear_on_no_view_and_the_patchs_own_leave_the_manifest_curren
 
 def test_init_finds_the_project(repo):
     (repo / "featcost.yaml").unlink()
-    assert yaml.safe_load(api.init(repo).read_text())["pipelines"] == {"dbt": "../dbt/target"}
+    assert yaml.safe_load(api.init(str(repo)).read_text())["pipelines"] == {"dbt": "../dbt/target"}

@@ -12,8 +12,8 @@ import featcost_plugin
 from featcost_plugin.config.project import open_project
 from featcost_plugin.registry.read import read_catalog
 from featcost_plugin.registry.repo import open_store
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.verdict.rules import Facts, decide
+from featcost_plugin.wording.findings import sentence
 from tests.repos import ONE_SOURCE, make_repo
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featcost_plugin.changes import ChangeSet
-from featcost_plugin.report import details, markdown, risk
-from featcost_plugin.report.choices import TITLES, choices_table
+from featcost_plugin.report import details, markdown
+from featcost_plugin.report.choices import TITLES, choices_table, risks
 from featcost_plugin.report.document import report_document, screen
 from featcost_plugin.report.page import page
 from featcost_plugin.result import Confirmation, Report, ViewResult
@@ -121,7 +121,7 @@ def test_every_format_shows_a_loss_beside_its_own_set(result):
             assert all(loss.split()[0] in words for words in formats)
     offered = {(name, model.felt(plan.changes)) for plan in report.plans for name, model in models.items()}
     assert {*bounds_in(formats[0], measured)} <= offered
-    for line in risk.risks(report).lines:
+    for line in risks(report).lines:
         plan = report.plan("no_redeploy" if "only the slower" in line else "recommended")
         [(model, changes)] = bounds_in(line, measured)
         assert changes == models[model].felt(plan.changes)

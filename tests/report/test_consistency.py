@@ -3,15 +3,15 @@
 import pytest
 
 from featcost_plugin.report import details
+from featcost_plugin.report.choices import risks
 from featcost_plugin.report.page import page
-from featcost_plugin.report.reasons import sentence
-from featcost_plugin.report.risk import risks
 from featcost_plugin.report.standing import alarms_of
 from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Report
 from featcost_plugin.result.cost import Saving, Trim
 from featcost_plugin.result.evidence import Exposure
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 from tests import reports
 from tests.report.test_story import SHOP
 from tests.reports import after, changed, check_of

@@ -2,13 +2,13 @@
 
 import pytest
 
-from featcost_plugin.report import risk
 from featcost_plugin.report.charts import of_model
+from featcost_plugin.report.choices import risks
 from featcost_plugin.report.details import view_details
 from featcost_plugin.report.page import page
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.report.summary import summarize
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 from tests import reports
 from tests.reports import changed
 
@@ -31,7 +31,7 @@ def test_a_strong_model_is_told_by_the_growth_of_its_error():
     report = report_with(LOSS, **STRONG, test_score=0.99, no_skill_score=0, perfect_score=1)
     summary = summarize(report)
     assert summary.choices.rows[0][5:] == ["+3.0% error", "5.0%"]
-    assert "3.0% more error, against a margin of 5.0%, or 0.0005 in R²" in risk.risks(report).lines[0]
+    assert "3.0% more error, against a margin of 5.0%, or 0.0005 in R²" in risks(report).lines[0]
     words = view_details(report, report.views[0])[0].lines[0]
     assert "may have up to 3.0% more error, against a margin of 5.0%, or 0.0005 in R²" in words
     assert "Growth of the error" in page(report)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from featcost_plugin.errors import FeatcostError
+from featcost_plugin.phrases import compact, count, listing, percent, points, rate, size, usd
 from featcost_plugin.report import markdown, show, text, write_reports
 from featcost_plugin.report.blocks import Document, TextTable
 from featcost_plugin.report.page import page
@@ -213,18 +214,18 @@ def test_plain_text_has_no_control_characters(typed):
 @pytest.mark.parametrize(
     ("show", "value", "expected"),
     [
-        (text.compact, 999_999, "1M"),
-        (text.compact, 21_789_030, "21.8M"),
-        (text.size, 6_736, "6.74 kB"),
-        (text.usd, 0.0001, "<$0.001"),
-        (text.usd, 0.0042, "$0.004"),
-        (text.usd, 0, "$0.00"),
-        (text.usd, 1234.5678, "$1,235"),
-        (text.rate, 2e-7, "$0.0000002"),
-        (text.percent, 0.999, ">99%"),
-        (text.points, -0.00001, "0.0000"),
-        (text.count, None, "unknown"),
-        (text.listing, list("abcdefghi"), "a, b, c, d, e, f and 3 more"),
+        (compact, 999_999, "1M"),
+        (compact, 21_789_030, "21.8M"),
+        (size, 6_736, "6.74 kB"),
+        (usd, 0.0001, "<$0.001"),
+        (usd, 0.0042, "$0.004"),
+        (usd, 0, "$0.00"),
+        (usd, 1234.5678, "$1,235"),
+        (rate, 2e-7, "$0.0000002"),
+        (percent, 0.999, ">99%"),
+        (points, -0.00001, "0.0000"),
+        (count, None, "unknown"),
+        (listing, list("abcdefghi"), "a, b, c, d, e, f and 3 more"),
     ],
 )
 def test_number_formats(show, value, expected):

@@ -4,11 +4,11 @@ import pytest
 
 from featcost_plugin.report import show
 from featcost_plugin.report.document import MAX_VIEWS
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result import Confirmation
 from featcost_plugin.result.cost import Saving, Total, Trim
 from featcost_plugin.result.lifecycle import Change, Timeline
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 from tests import reports
 from tests.reports import changed
 

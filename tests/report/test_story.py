@@ -16,9 +16,9 @@ from featcost_plugin.cli import main
 from featcost_plugin.config.operations import HistorySettings
 from featcost_plugin.report import write_reports
 from featcost_plugin.report.charts import of_model
+from featcost_plugin.report.choices import risks
 from featcost_plugin.report.costs import the_bill
 from featcost_plugin.report.details import price_figures
-from featcost_plugin.report.risk import risks
 from featcost_plugin.report.spreadsheet import views_csv
 from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Confirmation, Fingerprints, Report
@@ -34,7 +34,9 @@ SHOP = changed(reports.audit(), fingerprints=Fingerprints(registry="r", data="d"
 
 def said(report):
     summary = summarize(report)
-    return " ".join([summary.headline, *summary.caveats, *(line for _, line in summary.decision)])
+    return " ".join(
+        [summary.headline, *summary.caveats, *(line for alert in summary.decision for line in alert.lines)]
+    )
 
 
 def test_a_check_that_displaces_the_plan_says_so_first():

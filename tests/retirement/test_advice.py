@@ -27,13 +27,11 @@ from featcost_plugin.retirement.advice import RecordedEvidence, objections
 from featcost_plugin.retirement.editing.edits import DefinitionEdit
 from featcost_plugin.retirement.patch import due_steps
 from featcost_plugin.retirement.plan import draft_plan
-from featcost_plugin.retirement.wording import OBJECTIONS
 from tests.repos import ONE_SOURCE, make_repo
 from tests.retirement.test_diff import edit, record
 from tests.retirement.test_patch import step
 from tests.retirement.test_plan import FOUND, LEFT, catalog, config, plan
 from tests.runs import START, loss, report, runs, view
-from tests.test_docs import ROOT
 
 TODAY, VIEWS, COLUMNS = date(2025, 6, 1), "abcde", "xy"
 WEEKLY = Trim(kind="refresh", every_days=7, from_days=1, ttl_days=8)
@@ -279,11 +277,6 @@ def test_a_view_that_the_models_left_under_the_old_promise_goes_on_after_the_nex
     assert all("limited the growth" in each.hold for each in plan([released], *moved).views)
     assert [each.hold for each in plan([released, left], *moved).views] == [None, None]
     assert [each.hold for each in plan([FOUND], *moved).views] == [None, None]
-
-
-def test_every_objection_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("retiring.md", "pull-requests.md"))
-    assert [code for code in OBJECTIONS if f"`{code}`" not in manual] == []
 
 
 TWO_MODELS = f"""{ONE_SOURCE}

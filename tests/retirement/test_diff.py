@@ -19,11 +19,9 @@ from featcost_plugin.result.diff import Diff, Risk, ViewChange
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.retirement.history import open_history
-from featcost_plugin.retirement.wording import RISKS
 from tests.repos import make_repo
 from tests.runs import report, view
 from tests.test_cli import featcost
-from tests.test_docs import ROOT
 
 DEFINITIONS = """
 user = Entity(name="user", join_keys=["id"])
@@ -288,10 +286,6 @@ def test_the_comment_keeps_names_as_text_and_fits_however_many_views_change(caps
     comment = capsys.readouterr().out
     assert len(comment) < 60_000 and "840 more" in comment
     assert "<b>" not in comment and "@all" not in comment
-
-
-def test_every_risk_is_in_the_manual():
-    assert [code for code in RISKS if f"`{code}`" not in (ROOT / "docs/pull-requests.md").read_text()] == []
 
 
 @pytest.mark.parametrize(

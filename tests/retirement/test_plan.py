@@ -17,7 +17,6 @@ from featcost_plugin.registry.catalog import Catalog, Consumer, Input, Variable,
 from featcost_plugin.registry.read import read_catalog
 from featcost_plugin.registry.repo import apply, open_store
 from featcost_plugin.report.plan import show_plan
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result import Confirmation
 from featcost_plugin.result.cost import Cost, Saving
 from featcost_plugin.result.evidence import ModelResult
@@ -27,6 +26,7 @@ from featcost_plugin.retirement.editing.snippets import service_definition
 from featcost_plugin.retirement.services import replacement_services
 from featcost_plugin.retirement.serving import alarms, materialize_command
 from featcost_plugin.verdict.rules import Facts, decide
+from featcost_plugin.wording.findings import sentence
 from tests.repos import make_repo
 from tests.runs import START, make_plan, report, runs, view
 

@@ -9,12 +9,12 @@ from featcost_plugin.config import Config
 from featcost_plugin.config.project import Project
 from featcost_plugin.models.code_readers import with_code_readers
 from featcost_plugin.registry.catalog import Catalog, Consumer, View, inputs_from_refs
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.result.evidence import Part
 from featcost_plugin.result.saved_model import SavedModel
 from featcost_plugin.result.verification import Verification
 from featcost_plugin.retirement.redeploy import undo_digests
 from featcost_plugin.verdict.rules import Facts, decide
+from featcost_plugin.wording.findings import sentence
 from tests.runs import START, loss, make_plan, report, runs
 
 OLD = b"tree\nversion=v4\nfeature_names=a__x b__x\n\nfeature_importances:\na__x=90\nb__x=76\n"
@@ -69,4 +69,4 @@ def test_any_other_saved_model_holds_the_view_and_is_called_one(tmp_path, conten
     assert "old.txt" in sentence(decision.reason) and "`ignore_consumers`" in sentence(decision.reason)
     if passed is not False:
         hold = make_plan(catalog, config, recorded).views[0].hold
-        assert "The saved model old.txt reads it" in hold and "`ignore_consumers`" in hold
+        assert "is not audited reads it: old.txt." in hold and "`ignore_consumers`" in hold

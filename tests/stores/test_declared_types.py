@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.stores.declared_types import as_declared
 from featcost_plugin.stores.joining import retrieval
 from featcost_plugin.verdict.finding import DoubtError
+from featcost_plugin.wording.findings import sentence
 from tests.joins import join, materialize, snapshots, stats_repo
 
 NEW_YEAR = datetime(2024, 1, 1, tzinfo=UTC)

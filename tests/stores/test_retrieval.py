@@ -17,9 +17,9 @@ from featcost_plugin.registry.catalog import Input
 from featcost_plugin.registry.feast_compat import RELEASE
 from featcost_plugin.registry.read import read_catalog
 from featcost_plugin.registry.repo import open_store
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.stores.joining import asof, retrieval
 from featcost_plugin.verdict.finding import DoubtError
+from featcost_plugin.wording.findings import sentence
 from tests.prices import postgres_settings
 from tests.repos import make_repo
 

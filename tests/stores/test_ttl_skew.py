@@ -7,8 +7,8 @@ from feast import FeatureStore
 from sqlalchemy import NullPool, create_engine
 
 from featcost_plugin.registry.catalog import Input
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.stores.joining import retrieval
+from featcost_plugin.wording.findings import sentence
 from tests.joins import MONTHS, USERS, join, labels, materialize, snapshots, stats_repo
 from tests.prices import postgres_settings
 from tests.stores.test_join_doubts import DOUBLED

@@ -2,9 +2,9 @@
 
 from featcost_plugin.changes import FeatureRef
 from featcost_plugin.registry.catalog import Catalog, Consumer, Input, View
-from featcost_plugin.report.reasons import sentence
 from featcost_plugin.selection.unlabelled import unread_columns
 from featcost_plugin.verdict.rules import Facts, decide, droppable_columns, trimmable_views
+from featcost_plugin.wording.findings import sentence
 from tests.frames import audit, reason, table
 
 COLUMNS = {"x": "Float64", "y": "Float64"}

@@ -18,8 +18,8 @@ from featcost_plugin.retirement.diff.budget import Budget
 from featcost_plugin.retirement.diff.changes import ChangedView, changed_services, changed_views, duplicates
 from featcost_plugin.retirement.diff.compatible import is_operational
 from featcost_plugin.retirement.diff.risks import SafetyCheck
-from featcost_plugin.retirement.wording import sentence
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 
 _FREE = Cost(rows_per_month=0, monthly_usd=0)
 

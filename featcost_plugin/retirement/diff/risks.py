@@ -22,12 +22,21 @@ from featcost_plugin.retirement.history.following import models_reading
 from featcost_plugin.retirement.plan import draft_plan, next_step
 from featcost_plugin.retirement.redeploy import failed_verifications, stale_models
 from featcost_plugin.retirement.services import served_features
-from featcost_plugin.retirement.wording import RISKS, sentence
 from featcost_plugin.verdict.finding import Finding
+from featcost_plugin.wording.findings import sentence
 
 _STAGES = get_args(Stage)
 _OF_A_STREAM = ("kind", "stream_source", "mode", "timestamp_field")
 """The fields that change where the plan makes a batch view of a stream."""
+_UNDER_THEIR_OWN_CODE = (
+    "exempt",
+    "reads_seen",
+    "model_unlisted",
+    "not_confirmed",
+    "column_not_confirmed",
+    "schedule_not_confirmed",
+)
+"""`diff` reports any other objection as `held`."""
 _OF_THE_PLAN_ONLY = (
     "registered_again",
     "reader_found",
@@ -186,7 +195,7 @@ class SafetyCheck:
         risks: dict[str, Finding] = {}
         for change in changes:
             for finding in objections(change, self._evidence, self._before):
-                if finding.code in RISKS:
+                if finding.code in _UNDER_THEIR_OWN_CODE:
                     risks.setdefault(finding.code, finding)
                 elif finding.code not in _OF_THE_PLAN_ONLY:
                     risks.setdefault("held", Finding("held", detail=sentence(finding)))

@@ -1,185 +1,43 @@
-"""The command line: parse, call the library, print. Imports are late, so that `--help` is quick."""
+"""The commands: each calls the library and prints. Imports are late, so that `--help` is quick."""
 
 import atexit
 import gc
 import io
-import logging
 import os
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stderr
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from featcost_plugin.errors import FeatcostError, cause, redact
+from featcost_plugin.cli.failures import ExplainingGroup
+from featcost_plugin.cli.options import (
+    FINDINGS,
+    Where,
+    audit_options,
+    chdir_option,
+    debug_option,
+    dry_run_option,
+    format_option,
+    in_repo,
+    no_cache_option,
+    output_options,
+    owner_option,
+    pricing_options,
+    yaml_option,
+)
+from featcost_plugin.errors import FeatcostError
 
 if TYPE_CHECKING:
     from featcost_plugin.result import Report
     from featcost_plugin.retirement.history import History
 
-FINDINGS = 3  # The exit code for a finding. A failed run is 1 and wrong usage 2.
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-@dataclass
-class Where:
-    """The repo and its feature_store.yaml, from -c and -f."""
-
-    repo: Path = Path()
-    store_yaml: Path | None = None
-
-
-class _Group(click.Group):
-    """Turns each error that a user can fix into a message and exit code 1, with no traceback."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        """Run the command, turning an error into a message for the user and logging its traceback."""
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
-        except (FeatcostError, MemoryError, OSError) as error:
-            _log_traceback(error)
-            raise click.ClickException(_message(error)) from None
-
-
-def _message(error: FeatcostError | MemoryError | OSError) -> str:
-    """Return an error's cause and its fix."""
-    if isinstance(error, MemoryError):
-        return "Out of memory. Pass --workers 1, or give labels for fewer entities."
-    if isinstance(error, OSError):
-        return f"{cause(error)}. Check the path, its permissions and the free space."
-    return str(error)
-
-
-def _log_traceback(error: BaseException) -> None:
-    """Log where an error arose, with the errors behind it that `raise ... from None` hides."""
-    link: BaseException | None = error
-    while link:
-        link.__suppress_context__, link = False, link.__context__
-    logging.getLogger(__name__).debug("The command failed", exc_info=error)
-
-
-class _RedactingFormatter(logging.Formatter):
-    """Hides passwords, which other libraries' errors may quote."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        """Format a log record with its passwords hidden."""
-        return redact(super().format(record))
-
-
-def _start_logging(ctx: click.Context, _: click.Parameter, debug: bool) -> None:
-    """Send featcost's own log to standard error until the command ends, if --debug was passed."""
-    logger = logging.getLogger("featcost_plugin")
-    if not debug or logger.handlers:
-        return
-    handler = logging.StreamHandler()
-    handler.setFormatter(_RedactingFormatter("%(asctime)s %(name)s: %(message)s"))
-    logger.handlers, logger.propagate = [handler], False  # Feast's handler would repeat it unredacted.
-    logger.setLevel(logging.DEBUG)
-
-    @ctx.find_root().call_on_close
-    def stop_logging() -> None:
-        logger.handlers, logger.propagate = [], True
-        logger.setLevel(logging.NOTSET)
-
-
-def _together(*decorators: Decorator) -> Decorator:
-    """Return one decorator that applies these, as if they were stacked in this order."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-def _locate(ctx: click.Context, option: click.Parameter, value: Path | None) -> None:
-    """Keep the value of -c or -f, whether it came before or after the command."""
-    if value:
-        setattr(ctx.ensure_object(Where), str(option.name), value.absolute())
-
-
-def _locating(*flags: str, **options: Any) -> Decorator:
-    """Return an option whose path goes into the command's `Where`."""
-    return click.option(
-        *flags, type=click.Path(path_type=Path), callback=_locate, expose_value=False, **options
-    )
-
-
-_chdir = _locating(
-    "-c", "--chdir", "repo", metavar="DIR", envvar="FEATURE_REPO_DIR_ENV_VAR", help="The Feast repo."
-)
-_yaml = _locating(
-    "-f", "--feature-store-yaml", "store_yaml", metavar="FILE", help="Another feature_store.yaml."
-)
-_debug = click.option(
-    "--debug",
-    is_flag=True,
-    callback=_start_logging,
-    expose_value=False,
-    help="Log each stage, and the traceback of each error, to standard error.",
-)
-_in_repo = _together(
-    _debug,  # These three are also accepted after the command.
-    _locating("-c", "--chdir", "repo", hidden=True),
-    _locating("-f", "--feature-store-yaml", "store_yaml", hidden=True),
-    click.make_pass_decorator(Where, ensure=True),
-)
-_format = click.option(
-    "--format", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True
-)
-_owner = click.option("--owner", metavar="NAME", help="Only this owner's views, models and services.")
-_output = _together(
-    click.option("-v", "--verbose", is_flag=True, help="Print the full text, with reasons and the bill."),
-    click.option(
-        "--format", type=click.Choice(["text", "json", "markdown", "csv"]), default="text", show_default=True
-    ),
-    click.option(
-        "--out",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Also write report.json, report.md, report.html and views.csv here.",
-    ),
-)
-_pricing = _together(
-    click.option("--as-of", metavar="TIME", help="Price at this time, and ignore later label rows."),
-    click.option(
-        "--cost-model", type=click.Choice(["batch", "streaming"]), help="Price every view this way."
-    ),
-)
-_no_cache = click.option("--no-cache", is_flag=True, help="Neither read nor keep counts and refits on disk.")
-_dry_run = click.option(
-    "--dry-run", is_flag=True, help="Print the queries for the offline store, and send none."
-)
-_auditing = _together(
-    _pricing,
-    click.option("--seeds", type=click.IntRange(1, 100), metavar="N", help="Retrain at this many seeds."),
-    click.option("--columns", is_flag=True, help="Add evidence and advice for each column."),
-    _no_cache,
-    click.option(
-        "--workers", type=click.IntRange(1), metavar="N", help="Refits at once. [default: one a core]"
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run the refits on this Dask cluster."),
-    click.option(
-        "--fail-on",
-        type=click.Choice(["retire", "blocked", "inconclusive", "unclaimed", "change", "alarm"]),
-        multiple=True,
-        help=f"Exit with {FINDINGS} on such a finding. Repeatable.",
-    ),
-    _output,
-)
-
-
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
-@_chdir
-@_yaml
-@_debug
+@click.group(cls=ExplainingGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@chdir_option
+@yaml_option
+@debug_option
 @click.version_option(package_name="featcost")
 def main() -> None:
     """Price Feast feature views, and find the ones that are safe to stop materializing."""
@@ -253,8 +111,8 @@ def _audit(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Online Retail II (.zip, .xlsx or .parquet), in place of the simulated shop.",
 )
-@_auditing
-@_in_repo
+@audit_options
+@in_repo
 def demo(where: Where, folder: Path | None, retail: Path | None, out: Path | None, **options: Any) -> None:
     """Make DIR (featcost_demo) a Feast repo with data, apply it and audit it."""
     from featcost_plugin import api
@@ -273,7 +131,7 @@ def demo(where: Where, folder: Path | None, retail: Path | None, out: Path | Non
 
 
 @main.command(epilog="Example: featcost -c feature_repo init")
-@_in_repo
+@in_repo
 def init(where: Where) -> None:
     """Write a commented featcost.yaml from the registry."""
     from featcost_plugin import api
@@ -283,9 +141,9 @@ def init(where: Where) -> None:
 
 @main.command(epilog="Example: featcost doctor && featcost audit")
 @click.option("--as-of", metavar="TIME", help="Ignore later label rows.")
-@_no_cache
-@_format
-@_in_repo
+@no_cache_option
+@format_option
+@in_repo
 def doctor(where: Where, as_of: str | None, no_cache: bool, format: str) -> None:
     """Find all that would fail or block an audit, with no training. Exits with 3 if there is any."""
     from featcost_plugin import api
@@ -298,11 +156,11 @@ def doctor(where: Where, as_of: str | None, no_cache: bool, format: str) -> None
 
 
 @main.command(epilog="Example: featcost price --cost-model streaming")
-@_pricing
-@_no_cache
-@_dry_run
-@_output
-@_in_repo
+@pricing_options
+@no_cache_option
+@dry_run_option
+@output_options
+@in_repo
 def price(
     where: Where, format: str, out: Path | None, verbose: bool, no_cache: bool, dry_run: bool, **options: Any
 ) -> None:
@@ -318,8 +176,8 @@ def price(
 
 @main.command(epilog="Example: featcost annotate && feast apply")
 @click.option("--check", is_flag=True, help=f"Write nothing; exit with {FINDINGS} if the file is stale.")
-@_pricing
-@_in_repo
+@pricing_options
+@in_repo
 def annotate(where: Where, check: bool, **options: Any) -> None:
     """Write the cost annotations that `feast apply` turns into tags."""
     from featcost_plugin import api
@@ -335,9 +193,9 @@ def annotate(where: Where, check: bool, **options: Any) -> None:
 
 
 @main.command(epilog="Example: featcost audit --out report --fail-on change")
-@_auditing
-@_dry_run
-@_in_repo
+@audit_options
+@dry_run_option
+@in_repo
 def audit(where: Where, dry_run: bool, **options: Any) -> None:
     """Price the views, retrain without them, and say which can go."""
     if dry_run:
@@ -348,8 +206,8 @@ def audit(where: Where, dry_run: bool, **options: Any) -> None:
 
 @main.command(epilog="Example: featcost check customer_180d customer_favourite")
 @click.argument("views", metavar="VIEW...", nargs=-1, required=True)
-@_auditing
-@_in_repo
+@audit_options
+@in_repo
 def check(where: Where, views: tuple[str, ...], **options: Any) -> None:
     """Confirm that exactly these views, or VIEW:COLUMNs, can go together. Exits with 3 if not."""
     _audit(where, check=views, **options)
@@ -357,9 +215,9 @@ def check(where: Where, views: tuple[str, ...], **options: Any) -> None:
 
 @main.command(epilog="Example: featcost report 3 --format markdown")
 @click.argument("run", type=int, required=False)
-@_owner
-@_output
-@_in_repo
+@owner_option
+@output_options
+@in_repo
 def report(where: Where, run: int | None, owner: str | None, **output: Any) -> None:
     """Show a recorded run again, by default the latest."""
     from featcost_plugin.retirement.owners import report_of
@@ -369,8 +227,8 @@ def report(where: Where, run: int | None, owner: str | None, **output: Any) -> N
 
 @main.command(epilog="Example: featcost explain customer_180d")
 @click.argument("view")
-@_format
-@_in_repo
+@format_option
+@in_repo
 def explain(where: Where, view: str, format: str) -> None:
     """Give one view's verdict, price and evidence in plain words."""
     from featcost_plugin.report.explain import show_view
@@ -382,8 +240,8 @@ def explain(where: Where, view: str, format: str) -> None:
 
 
 @main.command(epilog="Example: featcost history --format json")
-@_format
-@_in_repo
+@format_option
+@in_repo
 def history(where: Where, format: str) -> None:
     """Show cost and verdicts over the recorded runs."""
     from featcost_plugin.report.history import show_history
@@ -401,8 +259,8 @@ def history(where: Where, format: str) -> None:
     help="The deployed model, or its predictions: the join keys, the labels' time and `prediction`.",
 )
 @click.option("--after", metavar="FILE", required=True, help="The retrained model, or its predictions.")
-@_format
-@_in_repo
+@format_option
+@in_repo
 def verify(where: Where, model: str, before: str, after: str, format: str) -> None:
     """Compare MODEL before and after retraining, under its margin. Exits with 3 if it does not pass."""
     from featcost_plugin import api
@@ -422,8 +280,8 @@ def verify(where: Where, model: str, before: str, after: str, format: str) -> No
     multiple=True,
     help="A model that has left featcost.yaml and is no longer deployed. Repeatable.",
 )
-@_format
-@_in_repo
+@format_option
+@in_repo
 def diff(where: Where, budget: str | None, decommissioned: tuple[str, ...], format: str) -> None:
     """Price the unapplied changes to the definitions. Exits with 3 if one is unsafe or past the budget."""
     from featcost_plugin import api
@@ -437,9 +295,9 @@ def diff(where: Where, budget: str | None, decommissioned: tuple[str, ...], form
 
 @main.command(epilog="Example: featcost plan --patch | git apply")
 @click.option("--patch", is_flag=True, help="Print the next step's edits, for `git apply`.")
-@_owner
-@_format
-@_in_repo
+@owner_option
+@format_option
+@in_repo
 def plan(where: Where, patch: bool, owner: str | None, format: str) -> None:
     """Show the steps that retire each view, and how far each has got."""
     from featcost_plugin import api

@@ -1,15 +1,8 @@
-"""Each reason's sentence and remedy, by its code. docs/verdicts.md lists the codes."""
+"""The cause and the remedy of every finding, by its code. The manual lists the codes."""
 
-from collections.abc import Callable
-from typing import cast
-
-from featcost_plugin.phrases import usd
-from featcost_plugin.report.risk import Scale, deciding_figure, margin_left, slower_refresh, who
-from featcost_plugin.report.text import listing, percent_up
-from featcost_plugin.result.evidence import Loss, Test
 from featcost_plugin.result.lifecycle import SET_ASIDE
-from featcost_plugin.verdict.finding import Finding
 
+_AUDIT = "Run `featcost audit` again."
 _JOIN = "It cannot be retrieved: "
 _REPAIR = "Repair the source or, if the model is served these same values, set `vouch: [{view}:{column}]`."
 _ESTIMATOR = "name the model's own pipeline, as in `estimator: models.churn:make_pipeline`."
@@ -22,15 +15,11 @@ _SOURCE_OR_TABLE = (
     f"if not, write them to a table behind {_PLAIN_VIEW}"
 )
 _THIN = "{names} has {count} {detail}, and bounding a loss takes {total}."
-NEEDS_NO_ACTION = frozenset(
-    {"exempt", "pinned", "left_out", "holds_labels", "holds_target", "label_view", "no_model", "child_stays"}
-)
-"""These block a view by design, or for another view's sake."""
 
-# code -> (the cause, the remedy). The fields are those of `Finding`, and of `_PHRASES`.
-WORDING: dict[str, tuple[str, str]] = {
+# The placeholders are the fields of `Finding`, and the phrases in findings.py.
+SENTENCES: dict[str, tuple[str, str]] = {
     # Settings
-    "exempt": ("Exempt until {until}: {detail}", ""),
+    "exempt": ("{exempt} until {until}: {detail}", ""),
     "pinned": ("{model} pins {names} in its `search` settings.", ""),
     "left_out": (
         "`leave_out` keeps it, or a part of it, out of the retrained model, so it cannot be judged whole.",
@@ -53,7 +42,8 @@ WORDING: dict[str, tuple[str, str]] = {
     "saved_model_reader": (
         "A saved model that is not audited reads it: {names}.",
         "If that is deployed, add it to featcost.yaml as a `model` with labels. If not, delete it or add it "
-        "to `ignore_consumers`.",
+        "to `ignore_consumers`. A copy of an audited model needs neither, once the retrained one has passed "
+        "`featcost verify`.",
     ),
     "list_drift": (
         "The list at {detail} has drifted from the features of {model}, or is that of another model, "
@@ -331,111 +321,94 @@ WORDING: dict[str, tuple[str, str]] = {
         "{view} is disabled but {names} is stored from it, which aborts materialization.",
         "Set `enabled=True` on {view}, or disable {names} too.",
     ),
-}
-
-
-def _removal(reason: Finding) -> str:
-    """Name the whole set whose loss a view that stays is judged by, to follow "Removing"."""
-    children = f" (and so {listing(reason.names)}, computed from it)" if reason.names else ""
-    plan = filter(None, ["the views to retire" * bool(reason.count), slower_refresh(reason.slowed)])
-    return " on top of ".join(filter(None, [f"it{children}", " and ".join(plan)]))
-
-
-def _removal_cost(reason: Finding, loss: Loss) -> str:
-    """Say what removing a view that stays would cost a model, with the interval of that loss."""
-    scale = Scale.of(loss)
-    interval = f"{scale.figure(loss.lower)} to {scale.figure(loss.tests.get('forward', loss.upper))}"
-    return f"Removing {_removal(reason)} costs {who(loss)} {scale.amount(loss.share)} ({interval})"
-
-
-def _evidence_of_need(reason: Finding, loss: Loss) -> str:
-    """Quote the test that showed a view to be needed, which `detail` names, and no figure that did not."""
-    scale, test = Scale.of(loss), reason.detail or ("forward" if (loss.lower or 0) > 0 else loss.decided_by)
-    if test == "forward":
-        return _removal_cost(reason, loss) + _what_decided(loss)
-    if test == "year":
-        at_least = f" (at least {scale.figure(loss.year_lower)})" * (loss.year_lower is not None)
-        cost = f"{scale.amount(loss.year_share)}{at_least}"
-        return f"Removing {_removal(reason)} costs {who(loss)} {cost} over the last twelve months"
-    shown = loss.model_copy(update={"decided_by": test, "upper": loss.tests.get(cast(Test, test))})
-    return f"Without {_removal(reason)}, {who(loss)} {deciding_figure(shown)}"
-
-
-def _what_decided(loss: Loss) -> str:
-    """Name the figure that decided, where that is not plain from the best estimate."""
-    if loss.decided_by != "forward":
-        return f", but it {deciding_figure(loss)}"
-    return ", and the top of that range decides" if (loss.share or 0) < (loss.margin or 0) else ""
-
-
-_PHRASES: dict[str, Callable[[Finding], str]] = {
-    "names": lambda r: ", ".join(r.names),
-    "listed": lambda r: listing(r.names),
-    "few": lambda r: ", ".join(r.names[:3]),
-    "others": lambda r: " and others" * (len(r.names) > 3),
-    "columns": lambda r: f"{listing(r.names)} {'are' if r.names[1:] else 'is'}",
-    "them": lambda r: "them" if r.names[1:] else "it",
-    "percent": lambda r: f"{max(r.share, 0.01):.0%}",
-    "when": lambda r: f"from {r.since} " + (f"until {r.until}" if r.until else "on"),
-    "served": lambda r: (
-        f"another {r.column} than its source holds" if r.column else "values that its source has no row for"
+    # Objections to a change, by which `plan` holds it and `diff` refuses it
+    "registered_again": ("It was removed, and has been registered again.", ""),
+    "superseded": (
+        "Run {run} has since confirmed another set, which was not tested with this.",
+        "`featcost audit` considers both again.",
     ),
-    "feature": lambda r: f"{r.view}:{r.column}" if r.view else r.column,
-    "dollars": lambda r: usd(r.total),
-    "charged_for": lambda r: listing(r.names) or "its job",
-    "segment": lambda r: f" in segment {r.names[0]}" if r.names else "",
-    "times": lambda r: f"at least {-(-r.total // r.count):.0f} times the" if r.count else "more",
-    "smaller": lambda r: ", or list only larger segments" * bool(r.segment),
-    "together": lambda r: {1: "it", 2: "it and the other view to retire"}.get(
-        int(r.count), f"it and the {r.count - 1} other views to retire"
+    "not_tested": ("Run {run} did not allow for {some}.", _AUDIT),
+    "not_tested_together": ("Run {run} did not test this together with the plan's views.", _AUDIT),
+    "model_changed": ("The features of {some} are not those that run {run} tested.", _AUDIT),
+    "model_unlisted": (
+        "Run {run} audited {some} with it.",
+        "featcost.yaml has no such model, but it may still be deployed. List it there or, once it is not "
+        "deployed, run `featcost audit` without it. `featcost diff` also takes `--decommissioned MODEL`.",
     ),
-    "with_slowed": lambda r: f", and with {slower_refresh(r.slowed)}" * bool(r.slowed),
-    "more_rows": lambda r: f"about {r.total:.2g} times" if r.total < 99 else "over 100 times",
+    "verify_failed": (
+        "Retrained without it, {some} did not pass `featcost verify`.",
+        "Retrain and verify again, or keep it with `search.pinned` and run `featcost audit`.",
+    ),
+    "old_promise": ("Run {run} was made before featcost limited the growth of a model's error.", _AUDIT),
+    "pinned_since": ("{model} now pins {some}.", _AUDIT),
+    "unconfirmed_for_others": (
+        "The latest audit could not confirm it for {some}.",
+        "Delete the services that no model uses any more, and run `featcost audit` again.",
+    ),
+    "reads_seen": ("Run {run} still saw reads of it.", "Find the client, then run `featcost audit` again."),
+    "reader_found": ("featcost.yaml says that nothing reads it, but it is read by {some}.", ""),
+    "word_withdrawn": ("featcost.yaml no longer says that nothing reads it.", ""),
+    "cannot_disable": (
+        "It is a label view, which Feast cannot disable, so its owner's word is not enough.",
+        "",
+    ),
+    "only_owners_word": (
+        "Only its owner's word says that nothing reads it, and removing it cannot be undone.",
+        "Delete it by hand once your rarest job has run without it.",
+    ),
+    "child_waits": ("{view} is computed from it, and must wait.", ""),
+    "trims_off": ("{some} has `trims: false`.", ""),
+    "too_stale": ("The schedule passes the `max_staleness` of {view}.", ""),
+    "check_failed": ("The check of run {run} did not confirm the columns.", _AUDIT),
+    "original_leaves": ("What the columns repeat is being retired.", ""),
+    "not_confirmed": ("Run {run} found it `{detail}` for {some}, and it is not in the plan.", _AUDIT),
+    "column_not_confirmed": ("Run {run} did not confirm that {some} can do without {column}.", _AUDIT),
+    "schedule_not_confirmed": ("Run {run} did not confirm that {some} can do with older values.", _AUDIT),
+    # Risks that only `diff` finds
+    "still_read": ("It is still read by {some}.", "Move every reader off it first."),
+    "read_until_applied": (
+        "It is read by {some} until this change is applied.",
+        "Apply the change to its readers first, and change the view once their clients have moved.",
+    ),
+    "has_children": ("It is an input of {some}.", "Retire those first, or with it."),
+    "shortened_ttl": (
+        "With a shorter ttl, older values become null for {some}.",
+        "Add a view with the new ttl, audit the models on it, and move them.",
+    ),
+    "column_read": (
+        "{column} would no longer be there as read by {some}.",
+        "Move every reader off it first.",
+    ),
+    "held": ("The plan holds it.", "{detail}"),
+    "skipped_step": ("This skips the plan's step to `{some}`.", "{detail}"),
+    "service_in_use": (
+        "It still serves {some}.",
+        "Apply the new service first, and move each of them to it.",
+    ),
+    "service_shrinks": (
+        "It serves {some}, which would lose {column}.",
+        "Add a new service beside it instead.",
+    ),
+    "reads_switched_off": ("It would read {some}, which is switched off or gone.", ""),
+    "not_known_compatible": (
+        "It changes {column}, which is not known to be safe for {some}.",
+        "Add the new definition beside the old one, and move its readers.",
+    ),
+    "source_lacks_column": (
+        "The source has no column {column}, so values for {some} could not be retrieved or materialized.",
+        "Add it to the source first.",
+    ),
+    "push_needs_column": (
+        "Every row that is pushed or streamed would need {column}.",
+        "Without it nothing is written for {some}. Have the producers send it first.",
+    ),
+    "request_grows": (
+        "Each request would need {column}, which {some} may not send.",
+        "Add a new service instead.",
+    ),
+    "name_collides": (
+        "It would have {column} twice, which fails each read by {some} that does not ask for full feature "
+        "names.",
+        "Rename the column, or add a new service instead.",
+    ),
 }
-_LOSS_PHRASES: dict[str, Callable[[Finding, Loss], str]] = {
-    "who": lambda _, loss: who(loss),
-    "loses": lambda _, loss: Scale.of(loss).loses(loss.share),
-    "decider": lambda _, loss: deciding_figure(loss),
-    "decided": lambda _, loss: _what_decided(loss),
-    "needs": lambda _, loss: percent_up(loss.needs or 0),
-    "costs": _removal_cost,
-    "evidence": _evidence_of_need,
-    "part": lambda _, loss: loss.part,
-    "margin": lambda _, loss: margin_left(loss),
-    "loses_at_most": lambda _, loss: Scale.of(loss).loses(max(loss.upper or 0, 0), "at most"),
-}
-
-
-class _Fields:
-    """Gives `str.format_map` each phrase that a template names, worded from one finding."""
-
-    def __init__(self, reason: Finding) -> None:
-        self._reason = reason
-
-    def __getitem__(self, name: str) -> object:
-        """Return what fills a placeholder in a finding's sentence: a worded phrase, or else its own field."""
-        reason = self._reason
-        if reason.loss and name in _LOSS_PHRASES:
-            return _LOSS_PHRASES[name](reason, reason.loss)
-        return _PHRASES[name](reason) if name in _PHRASES else getattr(reason, name)
-
-
-def reason_code(reason: Finding) -> str:
-    """Return a finding's code for the JSON: `set_failed` for a view that only its failed check holds back."""
-    return "set_failed" if reason.code == "set_aside" else reason.code
-
-
-def fault_sentence(fault: Finding) -> str:
-    """Word a finding that stops a whole model, under that model's name."""
-    return f"{fault.model} cannot be audited: {sentence(fault)}"
-
-
-def sentence(reason: Finding) -> str:
-    """Word a finding: its cause, its remedy, and then whatever else is wrong."""
-    parts = [template.format_map(_Fields(reason)) for template in WORDING[reason.code]]
-    return " ".join(filter(None, [*parts, *map(sentence, reason.more)]))
-
-
-def cause_of(finding: Finding) -> str:
-    """Return the sentence that says what was found, without the remedy."""
-    return WORDING[finding.code][0].format_map(_Fields(finding))

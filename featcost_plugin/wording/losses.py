@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from featcost_plugin.report import text
-from featcost_plugin.report.blocks import Section
-from featcost_plugin.result import Report
+from featcost_plugin.phrases import count, percent
 from featcost_plugin.result.evidence import Limit, Loss, ModelResult
 
 _SPELLED = {"roc auc": "ROC AUC", "r2": "R²", "f1": "F1"}
@@ -51,7 +49,7 @@ class Scale:
     def figure(self, share: float | None) -> str:
         """Return the bare number, such as "4.1%"."""
         value = self.value(share)
-        return text.count(value) if self.limit == "absolute" else text.percent(value, 1)
+        return count(value) if self.limit == "absolute" else percent(value, 1)
 
     def cell(self, share: float | None) -> str:
         """Return the number for a table, where a plain percentage is of the lift."""
@@ -87,7 +85,7 @@ class Scale:
         """Return ", or 0.0027 in log loss", to follow a percentage. Older reports do not hold the lift."""
         if share is None or not self.lift or self.limit == "absolute":
             return ""
-        return f", or {text.count(share * self.lift)} in {self.metric}"
+        return f", or {count(share * self.lift)} in {self.metric}"
 
 
 def metric_name(subject: Loss | ModelResult) -> str:
@@ -112,12 +110,6 @@ def negligible_loss(model: ModelResult) -> float:
     return (model.margin or 0) * (model.lift or 0) / 4
 
 
-def failed_losses(report: Report) -> list[Loss]:
-    """Return the losses that were past their margin, of every set that was tested."""
-    ladder = report.retirement.ladder if report.retirement else []
-    return [loss for rung in ladder for loss in rung.losses if not loss.passed]
-
-
 def worst(losses: Sequence[Loss]) -> Loss:
     """Return the loss that uses most of its margin, of those that failed if any did."""
     return max(losses, key=lambda loss: loss.severity)
@@ -126,11 +118,6 @@ def worst(losses: Sequence[Loss]) -> Loss:
 def who(loss: Loss) -> str:
     """Name the model that bears a loss, with its variant and segment."""
     return " ".join(filter(None, [loss.model, loss.variant, loss.segment and f"in segment {loss.segment}"]))
-
-
-def slower_refresh(views: Sequence[str]) -> str:
-    """Return "the slower refresh of" these views, or nothing if there are none."""
-    return f"the slower refresh of {text.listing(views, 3)}" if views else ""
 
 
 def is_part_spent(loss: Loss) -> bool:
@@ -185,18 +172,6 @@ def against_margin(loss: Loss) -> str:
     elif loss.passed and (loss.upper or 0) <= 0:
         figure = scale.loses_at_most(0)
     return f"{who(loss)} {figure}, against a margin of {margin_left(loss)}"
-
-
-def risks(report: Report) -> Section:
-    """Return the section on what each model may lose under the whole plan, also in its own metric."""
-    plan, models, lines = report.plan(), {model.name: model for model in report.models}, []
-    for loss in plan.losses:
-        retrained = " and once retrained" * (loss.model in plan.redeploys)
-        scores = before_and_after(models[loss.model], loss) if loss.model in models else ""
-        lines.append(f"With all the plan's changes{retrained}, {against_margin(loss)}.{scores}")
-    for loss in report.plan("no_redeploy").losses:
-        lines += [f"With only the slower refreshes, {against_margin(loss)}."] * loss.deployed
-    return Section("Risk", lines)
 
 
 def before_and_after(model: ModelResult, loss: Loss) -> str:
