@@ -79,7 +79,7 @@ class ViewChecker:
                 return self._suspicion(doubt, [covered])
             case "keyless_rows" | "part_lacks_column":  # Nothing tells which labels these rows were for.
                 return Suspicion(doubt, hold=doubt)
-            case "served_unseen":
+            case "served_unseen" | "written_online":
                 return Suspicion(doubt, hold=doubt)
             case "online_unread":  # Feast copies such a view from its source, which is what was joined.
                 return Suspicion(doubt)

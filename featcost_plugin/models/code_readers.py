@@ -24,7 +24,8 @@ def with_code_readers(
     Each is named after the `file:line` where its list first names a view.
     `leaving` holds the views that are being retired: a model's list is its own with them or without.
     A model that is saved as text is a reader too, named after its file, unless it has one of `undo_digests`.
-    The catalog also gets the places that name each service and each view, and the files that were skipped.
+    The catalog also gets the places that name each service and each view, those that write a view online,
+    and the files that were skipped.
     """
     from featcost_plugin.registry.read import with_versions  # This loads Feast.
 
@@ -60,6 +61,7 @@ def with_code_readers(
         consumers=(*catalog.consumers, *readers),
         service_mentions=result.services,
         view_mentions=result.mentions,
+        online_writes=result.online_writes,
         skipped_files=result.skipped,
     )
     return replace(project, catalog=with_versions(project.store, catalog))

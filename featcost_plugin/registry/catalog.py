@@ -230,6 +230,7 @@ class Catalog:
     service_variables: Mapping[str, Variable] = field(default_factory=dict)
     service_mentions: Mapping[str, list[str]] = field(default_factory=dict)  # the `file:line`s that name it
     view_mentions: Mapping[str, list[str]] = field(default_factory=dict)  # those that only name it
+    online_writes: Mapping[str, list[str]] = field(default_factory=dict)  # those that write it online
     skipped_files: Mapping[SkipReason, list[str]] = field(default_factory=dict)  # by the search for readers
     model_readers: Mapping[str, Consumer] = field(default_factory=dict)  # by `model` or `features_from`
     saved_models: Mapping[str, SavedModel] = field(default_factory=dict)  # by the model's name

@@ -9,6 +9,10 @@ _ESTIMATOR = "name the model's own pipeline, as in `estimator: models.churn:make
 _NO_TRACE = "but a client outside the searched code would leave no trace."
 _STAYS = "It stays, and nothing need be done."
 _PLAIN_VIEW = "a plain view."
+_REACH_OR_VOUCH = (
+    "Audit from where it can be reached or, if its source gives the same, list the view under `vouch`."
+)
+_CHECK_TARGET = "Check `model`, and set `target` to a label column that holds exactly what it was trained on."
 _CHOOSE_VALUES = "Set `views.{view}.values` to `declared`, `tumbling` or `source`."
 _SOURCE_OR_TABLE = (
     "If its source holds the served values, set `views.{view}.values` to `source`; "
@@ -124,7 +128,12 @@ SENTENCES: dict[str, tuple[str, str]] = {
     "served_unseen": (
         "What is served for {view} is pushed or computed, and the online store that would show it cannot be "
         "read ({detail}).",
-        "Audit from where it can be reached or, if its source gives the same, list the view under `vouch`.",
+        _REACH_OR_VOUCH,
+    ),
+    "written_online": (
+        "Code writes {view} straight to the online store ({names}), so its source may not hold what is "
+        "served, and that store cannot be read ({detail}).",
+        _REACH_OR_VOUCH,
     ),
     "served_raw": (
         "The online store serves {view} with its source's raw values, and not what its aggregations or code "
@@ -244,7 +253,12 @@ SENTENCES: dict[str, tuple[str, str]] = {
     "other_target": (
         "the predictions of {detail} fit neither {column} nor its logarithm or square root, so it seems to "
         "be trained for another target. They average {share:.4g}, and the labels {total:.4g}.",
-        "Check `model`, and set `target` to a label column that holds exactly what it was trained on.",
+        _CHECK_TARGET,
+    ),
+    "other_classes": ("{detail} tells {count} classes apart, and {column} has {total}.", _CHECK_TARGET),
+    "unrelated_target": (
+        "{detail} predicts {column} no better than chance, so it seems to be trained for another target.",
+        _CHECK_TARGET,
     ),
     "classes_reversed": (
         "{detail} gives its highest chances to the rows that are negative in {column}.",

@@ -155,3 +155,10 @@ def test_an_unreachable_online_store_is_named_once_materialized(tmp_path):
     online.unlink()
     assert "no file at data/online" in doubts(repo)
     assert not online.exists()
+
+
+def test_a_pushed_view_that_was_never_materialized_is_held_without_its_sqlite_file(tmp_path):
+    repo = stats_repo(tmp_path, snapshots(), PUSHED)
+    assert not doubts(repo)
+    (repo / "data" / "online.db").unlink()
+    assert "is pushed or computed" in doubts(repo)

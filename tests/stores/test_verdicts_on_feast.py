@@ -252,6 +252,23 @@ def test_an_online_store_out_of_reach_holds_back_only_what_is_pushed(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("is_materialized", [True, False])
+def test_an_online_store_out_of_reach_holds_back_a_view_that_code_writes_there(tmp_path, is_materialized):
+    rows = monthly("a", "b", "stale", "n")
+    views = BASE_AND_NOISE + 'needed = view("needed", "stale")'
+    repo = repo_of(tmp_path, views, rows, labelled(rows, 2 * rows["a"] + rows["b"]))
+    if is_materialized:
+        materialize(repo)
+    (repo / "refresh.py").write_text(
+        'def refresh(store, rows):\n    store.write_to_online_store("needed", rows)\n'
+    )
+    (repo / "data/online.db").unlink()
+    report = audit(repo)
+    assert verdicts(report) == {"base": "keep", "needed": "blocked", "noise": "retire"}
+    (reason,) = [view.reason for view in report.views if view.name == "needed"]
+    assert "refresh.py:2" in reason and "no file at data/online.db" in reason and "`vouch`" in reason
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("reader", ["needed", "doubled"])
 def test_a_view_that_is_needed_under_either_reading_of_its_windows_is_not_retired(tmp_path, reader):

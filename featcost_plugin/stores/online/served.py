@@ -96,14 +96,11 @@ def read_served(store: FeatureStore, catalog: Catalog, read: Input, definition: 
     view = catalog.views[read.view].at(read.version)
     sample = spine.sampled_entities
     is_served = view.online and view.kind != "label" and len(sample)
+    answers, outage = [], None
     try:
-        answers, outage = (
-            _read_online(store, catalog, view, read, definition, sample) if is_served else [],
-            None,
-        )
-    except OutageError as error:  # It is no evidence that other values are served.
-        is_copy = view.kind == "batch" and not (view.aggregations or view.transformed)
-        answers, outage = [], Finding("online_unread" if is_copy else "served_unseen", detail=str(error))
+        answers = _read_online(store, catalog, view, read, definition, sample) if is_served else []
+    except OutageError as error:
+        outage = _outage_finding(view, catalog, str(error))
     rows = {
         number: row for number, (_, values) in enumerate(answers) if (row := _non_null_values(values, read))
     }
@@ -115,6 +112,15 @@ def read_served(store: FeatureStore, catalog: Catalog, read: Input, definition: 
     return Served(sample, np.where(np.isnat(at), now(), at), rows, types, view.ttl, outage)
 
 
+def _outage_finding(view: View, catalog: Catalog, why: str) -> Finding:
+    """Return what an unreadable online store means for a view: little, if it only copies its source."""
+    if view.kind != "batch" or view.aggregations or view.transformed:
+        return Finding("served_unseen", detail=why)
+    if places := catalog.online_writes.get(view.name):
+        return Finding("written_online", names=tuple(places), detail=why)
+    return Finding("online_unread", detail=why)
+
+
 def served_age_limit(store: FeatureStore, catalog: Catalog, view: View, served: Served) -> timedelta | None:
     """Return how old a value the online store may serve, or None if there is no limit.
 
@@ -122,11 +128,11 @@ def served_age_limit(store: FeatureStore, catalog: Catalog, view: View, served: 
     So the ttl is the limit only for a view that is not served, or in a store that deletes by it.
     """
     config = store.config.online_store
-    if config is None or config.type == "scylladb" or not (served.rows or _is_fed(view)):
+    if config is None or config.type == "scylladb" or not (served.rows or _is_fed(view, catalog)):
         return view.ttl
     # Redis keeps all the views of an entity under one key, which a write to any of them renews.
     is_renewed = config.type == "redis" and any(
-        _is_fed(other) and other.name != view.name and other.keys.keys() == view.keys.keys()
+        _is_fed(other, catalog) and other.name != view.name and other.keys.keys() == view.keys.keys()
         for other in catalog.views.values()
     )
     seconds = getattr(config, "key_ttl_seconds", None)
@@ -209,9 +215,10 @@ def _compared_as(declared: ValueType) -> ValueType:
     return ValueType[declared.name.replace("DECIMAL", "DOUBLE")]
 
 
-def _is_fed(view: View) -> bool:
-    """Return whether the registry shows that values are written to the view's online store."""
-    return view.online and (bool(view.materializations) or view.kind in ("push", "stream"))
+def _is_fed(view: View, catalog: Catalog) -> bool:
+    """Return whether the registry or the code shows that values are written to the view's online store."""
+    is_pushed = view.kind in ("push", "stream") or view.name in catalog.online_writes
+    return view.online and (is_pushed or bool(view.materializations))
 
 
 def _read_online(
@@ -226,11 +233,11 @@ def _read_online(
         return []
     is_sqlite = config.type == "sqlite" or config.type.endswith("SqliteOnlineStore")
     if is_sqlite and not Path(store.repo_path, config.path).is_file():  # Feast would create it.
-        if view.materializations:
+        if _is_fed(view, catalog):
             raise OutageError(f"there is no file at {config.path}")
         return []
-    # Any view can be written to directly, but a store that the registry shows no use of may not exist.
-    if not is_sqlite and not any(map(_is_fed, catalog.views.values())):
+    # Any view can be written to directly, but a store that shows no sign of use may not exist.
+    if not is_sqlite and not any(_is_fed(other, catalog) for other in catalog.views.values()):
         return []
     table = copy(definition)
     table.projection = copy(definition.projection)
@@ -247,7 +254,7 @@ def _read_online(
         ]
     except Exception as error:  # Each store and driver raises its own kinds.
         logging.getLogger(__name__).debug("%s cannot be read online.", view.name, exc_info=True)
-        if not _is_fed(view):
+        if not _is_fed(view, catalog):
             return []
         raise OutageError(explained(error).rstrip(".")) from None
 

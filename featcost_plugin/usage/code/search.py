@@ -13,6 +13,7 @@ from featcost_plugin.usage.code.modules import Modules
 from featcost_plugin.usage.code.references import Reference, references_in, services_in
 from featcost_plugin.usage.code.strings import GAP, Strings, with_gaps
 from featcost_plugin.usage.code.text import LISTING, RETRIEVAL
+from featcost_plugin.usage.code.writers import ONLINE_WRITE, OnlineWrite, online_writes_in, written_views
 
 _USES_FEAST = (
     rf"{RETRIEVAL}|{LISTING}|(?i:[gs]et_?\w*(?:feature|label)_?(?:view|service)|view_?name:)|FeatureService\("
@@ -52,6 +53,8 @@ class SearchResult:
     mentions: dict[str, list[str]]
     """The first place in each file that names a view in any way. Code comes before docs."""
     skipped: dict[SkipReason, list[str]]
+    online_writes: dict[str, list[str]]
+    """The places that may write each view straight to the online store."""
 
 
 def search_code(
@@ -71,7 +74,8 @@ def search_code(
             search.parse(file, text)
         elif is_code and has_name:
             unparsed.append(file)
-    for file in unparsed if search.builds_any_view else ():
+    writes_any_view = not all(write.view for write in search.online_writes)
+    for file in unparsed if search.builds_any_view or writes_any_view else ():
         search.parse(file, tree.text(file))
 
     is_dismissed = path_matcher(dismissed).match
@@ -81,8 +85,13 @@ def search_code(
 
     services = {name: places(sorted(lines)) for name, lines in sorted(search.services.items())}
     mentions = {name: places(line[1:] for line in sorted(lines)) for name, lines in search.mentions.items()}
+    written = written_views(search.online_writes, search.view_names)
     return SearchResult(
-        search.feature_lists(), {k: v for k, v in services.items() if v}, mentions, tree.skipped
+        search.feature_lists(),
+        {k: v for k, v in services.items() if v},
+        mentions,
+        tree.skipped,
+        {view: writes for view, lines in written.items() if (writes := places(lines))},
     )
 
 
@@ -120,6 +129,7 @@ def _patterns(catalog: Catalog) -> tuple[str, str, str, str]:
             rf"(?:[\"'`)]|(?:\}}|%[sdv]|\$\w)\w*)(?::|__){one_of(columns)}\b",
             rf"{_BUILDER}.*(?:{joint})|(?:{joint}).*{_BUILDER}",
             _USES_FEAST,
+            ONLINE_WRITE,
         ]
     )
     return f"{name}|{reader}", name, joint, reader
@@ -137,7 +147,8 @@ class _Search:
         self._service_names = catalog.services.keys()
         self._lists: list[FeatureList] = []
         self._parts: list[FeatureList] = []  # Named lists that their own file only joins into longer ones.
-        self._view_names: set[tuple[str, int, str]] = set()  # The strings that are exactly a view's name.
+        self.view_names: set[tuple[str, int, str]] = set()  # The strings that are exactly a view's name.
+        self.online_writes: list[OnlineWrite] = []
         self.builds_any_view = False
         """Whether some code builds `view:column` with both halves unknown."""
         self.services: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
@@ -157,6 +168,7 @@ class _Search:
         catalog, is_definitions = self._catalog, file in self._definitions
         strings = read_strings(file, text, self._modules.evaluator(file, is_definitions))
         items = [item for group in strings for item in group.items]
+        self.online_writes += online_writes_in(file, text)
         is_about_features = bool(_ABOUT_FEATURES.search(text)) or any(view in text for view in catalog.views)
         for listed, is_part in _feature_lists(file, strings, catalog, is_about_features):
             if not is_part:
@@ -174,7 +186,7 @@ class _Search:
             names = (_WORD if builds_any_view and not is_python else _WHOLE_STRING).findall(item.strip())
             for name in catalog.views.keys() & names:
                 if builds_any_view or may_mean_views or not name.isalpha():
-                    self._view_names.add((file, item.line, name))
+                    self.view_names.add((file, item.line, name))
             for service in services_in(item, self._service_names, with_files):
                 self.services[service].add((file, item.line))
 
@@ -182,7 +194,7 @@ class _Search:
         """Return every list of features, once all files are parsed."""
         lists = [*self._lists, *self._imported_parts()]
         # Code that builds references for whichever view it is given may be given any that is named.
-        for file, line, view in sorted(self._view_names) if self.builds_any_view else ():
+        for file, line, view in sorted(self.view_names) if self.builds_any_view else ():
             references = (Reference(line, ref, is_exact=False) for ref in self._catalog.views[view].features)
             lists.append(FeatureList(file, tuple(references), is_list=False, is_exact=False))
         return [listed for listed in dict.fromkeys(lists) if listed.references]
