@@ -105,6 +105,13 @@ def objective_of(model: Any) -> tuple[str, float | None]:
     return name, float(written[1]) if written else None
 
 
+def class_count(booster: Any) -> int:
+    """Return how many classes a classifier from LightGBM's or XGBoost's own file tells apart."""
+    if library_of(booster) == "lightgbm":
+        return max(booster.num_model_per_iteration(), 2)
+    return max(int(json.loads(booster.save_config())["learner"]["learner_model_param"]["num_class"]), 2)
+
+
 def task_of(model: Any) -> str:
     """Return "classifier", "ranker" or "regressor", as a booster's objective says."""
     objective = objective_of(model)[0]

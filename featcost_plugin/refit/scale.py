@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from featcost_plugin.dataset.splits import informative_sample
 from featcost_plugin.dataset.training_data import TrainingData
-from featcost_plugin.models.recipe import Recipe
+from featcost_plugin.models.boosters import class_count, library_of, task_of
+from featcost_plugin.models.recipe import Recipe, last_step
 from featcost_plugin.models.retraining import SavedModelSettings, knows_positive, quantile_trained_for
 from featcost_plugin.refit.estimator import EstimatorError, predict_as_saved, read_raw
 from featcost_plugin.refit.table import model_features
@@ -31,6 +33,7 @@ NEAR = 0.25  # Predictions that miss by under this share fit a scale.
 FAR = 0.75  # No drift explains a level that is off by this share of the larger, which is four times.
 CLEAR = 3  # standard errors
 SURE = 0.3  # Predictions that vary by this share of the target's spread claim to know it.
+RARE = 0.05  # Classes with no more than this share may be missing from the model, or from the labels.
 BENT = 0.1  # No change of unit leaves this share of the bins' variance off a straight line.
 
 
@@ -126,10 +129,13 @@ class Calibration:
         )
 
 
-def calibration_of(fitted: Recipe, data: TrainingData) -> Calibration | None:
-    """Have a saved model predict a sample of the labels. Return None if it cannot, or they tell nothing."""
+def _predict_sample(fitted: Recipe, data: TrainingData, classes: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return a sample of the label rows and a saved model's predictions for them.
+
+    Return None if it cannot predict, or the labels tell nothing.
+    """
     labels = data.labels
-    if data.failure or data.doubts or not data.features or labels.task not in ("regression", "binary"):
+    if data.failure or data.doubts or not data.features:
         return None
     features = model_features(data, with_inputs=True)
     sample = informative_sample(labels, np.flatnonzero(labels.weight), ROWS)
@@ -138,13 +144,83 @@ def calibration_of(fitted: Recipe, data: TrainingData) -> Calibration | None:
         if len(rows) < FEWEST_ROWS or not np.ptp(labels.target[rows]):
             break
         try:
-            (predicted,) = predict_as_saved(fitted, features, labels.classes, [rows])
+            (predicted,) = predict_as_saved(fitted, features, classes, [rows])
         except EstimatorError:
             log.debug("%s cannot predict", fitted.source, exc_info=True)
             continue
-        if predicted.shape == rows.shape and np.isfinite(predicted).all():
-            return Calibration(predicted, labels.target[rows], quantile_trained_for(fitted.estimator))
+        if len(predicted) == len(rows) and np.isfinite(predicted).all():
+            return rows, predicted
     return None
+
+
+def calibration_of(fitted: Recipe, data: TrainingData) -> Calibration | None:
+    """Return a saved model's predictions of an amount or of two classes beside the labels, if it has any."""
+    labels = data.labels
+    if labels.task in ("regression", "binary") and (sample := _predict_sample(fitted, data, labels.classes)):
+        rows, predicted = sample
+        return Calibration(predicted, labels.target[rows], quantile_trained_for(fitted.estimator))
+    return None
+
+
+def _class_count(fitted: Recipe) -> int:
+    """Return how many classes a saved model tells apart, which is 0 unless it is a classifier."""
+    last = last_step(fitted.estimator)
+    is_classifier = library_of(last) and task_of(last) == "classifier"
+    return len(fitted.layout.classes) or (class_count(last) if is_classifier else 0)
+
+
+def _multiclass_fault(fitted: Recipe, data: TrainingData) -> Finding | None:
+    """Return a finding if a classifier has more or fewer classes than the labels, or most match none.
+
+    Names are not compared: a model of the same classes under other names or codes needs the same features.
+    """
+    if not (count := _class_count(fitted)) or not (sample := _predict_sample(fitted, data, count)):
+        return None
+    rows, chances = sample
+    chances = chances if count > 2 else np.column_stack([1 - chances, chances])
+    outcomes = np.eye(data.labels.classes)[data.labels.target[rows]]
+    if max(_share_beyond(chances, data.labels.classes), _share_beyond(outcomes, count)) > RARE:
+        return Finding("other_classes", count=count, total=data.labels.classes)
+    likest = ((chances - chances.mean(axis=0)).T @ outcomes / (outcomes.std(axis=0) + 1e-9)).argmax(axis=1)
+    pairs = map(Calibration, chances.T, outcomes.T[likest])
+    is_unrelated = np.average([pair.is_unrelated() for pair in pairs], weights=chances.mean(axis=0)) > 0.5
+    return Finding("unrelated_target") if is_unrelated and fitted.layout.is_named else None
+
+
+def _share_beyond(chances: np.ndarray, classes: int) -> float:
+    """Return the share that falls outside this many of the commonest classes, in every third of the rows."""
+    return min(np.sort(part.mean(axis=0))[:-classes].sum() for part in np.array_split(chances, 3))
+
+
+def _ranking_fault(fitted: Recipe, data: TrainingData) -> Finding | None:
+    """Return a finding unless a model clearly puts the relevant rows of a group first, or once did."""
+    labels, classes = data.labels, 2 if len(fitted.layout.classes) == 2 else 0
+    if labels.group is None or not (sample := _predict_sample(fitted, data, classes)):
+        return None
+    rows, scores = sample
+    groups = pd.DataFrame({"score": scores, "relevance": labels.target[rows]}).groupby(labels.group[rows])
+    offsets = groups.rank() - groups.rank(ascending=False)  # From the middle of the group.
+    agreement = (offsets["score"] * offsets["relevance"]).to_numpy()
+    if data.settings.positive is not None and not knows_positive(fitted.layout, data.settings.positive):
+        agreement = agreement * np.sign(agreement.sum())
+    parts = (agreement, *np.array_split(agreement, 3))
+    is_related = any(part.sum() > CLEAR * np.linalg.norm(part) for part in parts)
+    return Finding("unrelated_target") if not is_related and fitted.layout.is_named else None
+
+
+def _calibration_fault(calibration: Calibration, fitted: Recipe, data: TrainingData) -> Finding | None:
+    """Return a finding if predictions of an amount or of two classes run backwards, or fit another target."""
+    is_binary, code = bool(data.labels.classes), None
+    if calibration.is_backwards():
+        if not is_binary or knows_positive(fitted.layout, data.settings.positive):
+            code = "classes_reversed" if is_binary else "other_target"
+    elif (not is_binary and calibration.is_off_scale(may_change_unit=not fitted.layout.classes)) or (
+        fitted.layout.is_named and calibration.is_unrelated()  # An array's columns may be in another order.
+    ):
+        code = "other_target"
+    return (
+        Finding(code, share=calibration.predicted.mean(), total=calibration.target.mean()) if code else None
+    )
 
 
 def transform_of(calibration: Calibration | None, data: TrainingData) -> str | None:
@@ -176,18 +252,12 @@ def as_trained(data: TrainingData) -> TrainingData:
     name = None if fitted.layout.classes else transform_of(calibration, data)
     saved = settings.saved.model_copy(update={"target": name and on_scale(name, settings.target)})
     data = replace(data, settings=settings.model_copy(update={"saved": saved, "fitted": None}))
-    if name or not calibration or settings.leave_out:  # Without some inputs, it may predict anything.
+    if name or settings.leave_out:  # Without some inputs, it may predict anything.
         return transformed(data, name)
-    is_binary, code = bool(data.labels.classes), None
-    if calibration.is_backwards():
-        if not is_binary or knows_positive(fitted.layout, settings.positive):
-            code = "classes_reversed" if is_binary else "other_target"
-    elif (not is_binary and calibration.is_off_scale(may_change_unit=not fitted.layout.classes)) or (
-        fitted.layout.is_named and calibration.is_unrelated()  # An array's columns may be in another order.
-    ):
-        code = "other_target"
-    if not code:
-        return data
-    fault = Finding(code, column=settings.target, detail=fitted.source)
-    fault = replace(fault, share=calibration.predicted.mean(), total=calibration.target.mean())
-    return replace(data, mismatch=fault)
+    if calibration:
+        fault = _calibration_fault(calibration, fitted, data)
+    elif data.labels.task == "ranking":
+        fault = _ranking_fault(fitted, data)
+    else:  # With `positive`, one class of a model's several is the target.
+        fault = _multiclass_fault(fitted, data) if data.labels.classes and settings.positive is None else None
+    return replace(data, mismatch=fault and replace(fault, column=settings.target, detail=fitted.source))

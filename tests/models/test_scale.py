@@ -3,7 +3,7 @@
 import joblib
 import numpy as np
 import pytest
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRanker, LGBMRegressor
 from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge
 
 from featcost_plugin import api
@@ -117,3 +117,69 @@ def test_a_classifier_of_the_other_class_or_another_target_blocks_its_model(repo
         assert [problem.code for problem in api.doctor(repo).problems] == codes
     report = api.audit(repo, cache=False)
     assert "another target" in report.models[0].problem and "retire" not in report.standings.values()
+
+
+def problems_of(repo, labels, model, **settings):
+    FRAME[["id", "event_timestamp"]].assign(**labels).to_parquet(repo / "data" / "labels.parquet")
+    if hasattr(model, "save_model"):
+        model.save_model(repo / "saved")
+    else:
+        joblib.dump(model, repo / "saved")
+    configure(repo, model="saved", feature_service="eta", target="y", **settings)
+    return [problem.code for problem in api.doctor(repo).problems]
+
+
+def bands(values, *edges):
+    return np.digitize(values + np.random.default_rng(0).normal(size=len(values)) / 2, edges)
+
+
+@pytest.mark.slow
+def test_a_model_of_other_classes_blocks_and_one_with_other_names_for_them_does_not(repo):
+    sizes = bands(FRAME["a"], -0.5, 0.5)
+    names = np.array(["small", "medium", "large", "huge"])
+    split_by_n = sizes + ((sizes == 2) & (FRAME["n"] > 0))
+    rare = np.where(np.arange(len(FRAME)) % 500, sizes, 3)
+    new = np.where((FRAME.index > 0.7 * len(FRAME)) & (FRAME["b"] > 0), 3, sizes)
+
+    def trained_on(classes):
+        return LogisticRegression(solver="newton-cholesky").fit(FRAME[COLUMNS], classes)
+
+    def own_file(classes):
+        return LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1).fit(FRAME[COLUMNS], classes).booster_
+
+    for number, (model, labelled, codes) in enumerate(
+        [
+            (trained_on(names[sizes]), sizes, []),
+            (own_file(sizes), sizes, []),  # Its codes are not in the order of the names.
+            (trained_on(names[rare]), sizes, []),
+            (trained_on(names[sizes]), new, []),
+            (trained_on(names[split_by_n]), sizes, ["other_classes"]),
+            (own_file(split_by_n), sizes, ["other_classes"]),
+            (trained_on(sizes == 2), sizes, ["other_classes"]),
+            (trained_on(names[sizes]), sizes.clip(max=1), ["other_classes"]),
+            (trained_on(names[bands(FRAME["n"], -0.5, 0.5)]), sizes, ["unrelated_target"]),
+        ]
+    ):
+        assert problems_of(repo, {"y": names[labelled]}, model, task="multiclass") == codes, number
+
+
+@pytest.mark.slow
+def test_a_ranker_that_orders_its_groups_no_better_than_chance_blocks_its_model(repo):
+    relevance, query = bands(FRAME["a"], 1, 2), FRAME.index // 20
+    labels = {"y": relevance, "query": query}
+
+    def ranker(target):
+        model = LGBMRanker(n_estimators=10, num_leaves=4, verbose=-1, n_jobs=1)
+        return model.fit(FRAME[COLUMNS], target, group=np.bincount(query))
+
+    for number, (model, codes) in enumerate(
+        [
+            (ranker(relevance), []),
+            (booster().fit(FRAME[COLUMNS], np.log1p(relevance)), []),
+            (ranker(2 - relevance), ["unrelated_target"]),
+            (ranker(bands(FRAME["n"], 1, 2)), ["unrelated_target"]),
+        ]
+    ):
+        assert problems_of(repo, labels, model, group="query") == codes, number
+    skipped = LogisticRegression().fit(FRAME[COLUMNS], relevance == 0)
+    assert problems_of(repo, labels | {"y": relevance == 0}, skipped, group="query", positive=False) == []
