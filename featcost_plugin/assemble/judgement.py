@@ -163,5 +163,5 @@ def _notes(model: Model, result: ModelResult) -> Iterator[str]:
         judge = f"Retrained copies of {main.real.name}" if settings.has_own_model else "The stand-in"
         yield (
             f"{judge} judged every verdict and loss. The evidence, which only explains them, comes from "
-            f"{explainer.name} to save time."
+            f"a quicker learner: {explainer.name}."
         )

@@ -84,8 +84,9 @@ def _optional(report: Report) -> Steps:
             "with any slower refreshes and columns to drop.",
             command("check", untested[0], *report.plan().views),
         )
+    shown = {view.name for view in report.views}
     suspicions = (suspicion for model in report.models for suspicion in model.suspicions)
-    if held := sorted({view for suspicion in suspicions for view in suspicion.vouch_retires}):
+    if held := sorted({view for suspicion in suspicions for view in suspicion.vouch_retires} & shown):
         yield (
             f"A suspicion holds back {listing(held, 2)}. See if you can `vouch` for the data.",
             "featcost report --verbose",

@@ -1,7 +1,7 @@
 """What the page's charts show. Each draws losses against the margin, on the scale that the tables use."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Self
 
@@ -37,7 +37,8 @@ class _Ruler:
     @classmethod
     def of(cls, subjects: Sequence[Loss | ModelResult]) -> Self:
         """Return the ruler for these losses, or for those of these models. Each must have a margin."""
-        if len({Scale.of(subject).amount(subject.margin) for subject in subjects}) > 1:
+        margins = {replace(Scale.of(subject), digits=1).amount(subject.margin) for subject in subjects}
+        if len(margins) > 1:
             return cls(None, 1)
         scale = Scale.of(subjects[0])
         return cls(scale, scale.value(subjects[0].margin) or 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from featcost_plugin.phrases import count, listing, percent_up
+from featcost_plugin.phrases import count, how_often, listing, percent_up
 from featcost_plugin.report import money, trims
 from featcost_plugin.report.blocks import Section, TextTable
 from featcost_plugin.result import Choice, Report
@@ -11,6 +11,10 @@ from featcost_plugin.wording.losses import Scale, against_margin, before_and_aft
 MAX_MODELS = 3
 """A plan's other models are nearer to no loss than these, and share one row."""
 TITLES = {"no_redeploy": "No redeploy", "recommended": "Recommended", "bolder": "Bolder"}
+_LIMITS = {
+    "lift": "Lift: the model's gain over guessing.",
+    "error": "Error: its distance from a perfect score, shown where the limit on that is the tighter one.",
+}
 _HEADER = ["Plan", "Saving", "Retires", "Model", "Retrain", "Loss", "Margin"]
 
 
@@ -56,9 +60,10 @@ def choices_notes(report: Report) -> list[str]:
     """Return the sentences under the table: how to read a loss, and what the bolder plan does and needs."""
     plans = shown_plans(report)
     losses = [loss for plan in plans for loss in plan.losses]
-    lift = " Lift: the model's gain over guessing." * any(Scale.of(loss).limit == "lift" for loss in losses)
+    limits = {Scale.of(loss).limit for loss in losses}
+    terms = "".join(f" {meaning}" for limit, meaning in _LIMITS.items() if limit in limits)
     spent = " Earlier retirements used a part of the margin." * any(map(is_part_spent, losses))
-    legend = f"Loss: a whole plan's 95% upper bound.{lift}{spent}"
+    legend = f"Loss: a whole plan's 95% upper bound.{terms}{spent}"
     return [*[legend] * bool(losses), *(_bolder(report, plan) for plan in plans if not plan.confirmed)]
 
 
@@ -70,7 +75,9 @@ def _bolder(report: Report, plan: Choice) -> str:
         "also retires" if {*plan.views} & {*base.views} else "retires": [
             name for name in plan.views if name not in base.views
         ],
-        "slows": [name for name, days in slower.items() if days > slower_now.get(name, 0)],
+        "refreshes": [
+            f"{name} {how_often(days)}" for name, days in slower.items() if days > slower_now.get(name, 0)
+        ],
         "keeps": [name for name in base.views if name not in plan.views],
         "gives up slowing": [
             name for name, days in slower_now.items() if name not in plan.views and days > slower.get(name, 0)
@@ -89,7 +96,12 @@ def _bolder(report: Report, plan: Choice) -> str:
 
 
 def risks(report: Report) -> Section:
-    """Return the section on what each model may lose under the whole plan, also in its own metric."""
+    """Return the section on what each model may lose under the whole plan, also in its own metric.
+
+    An owner's report has none, since the owner's sections say it of the models that concern them.
+    """
+    if report.owner:
+        return Section("")
     plan, models, lines = report.plan(), {model.name: model for model in report.models}, []
     for loss in plan.losses:
         retrained = " and once retrained" * (loss.model in plan.redeploys)

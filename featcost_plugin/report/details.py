@@ -30,6 +30,7 @@ _ENDS_WITH: dict[Stops, str] = {
     "cleanup": "you delete its online data",
     "never": "never: it is fixed",
 }
+_SPLIT = "The total is billed or declared. The items are estimates, at rates scaled to add up to it."
 _ALONE = (
     "Each loss is for that one change, on the scale of the loss bound, and decided nothing. Dropped is for a "
     "retrained model, on earlier labels than the verdict's. The others are for today's model, which may lean "
@@ -100,7 +101,7 @@ def _record(report: Report, view: ViewResult) -> list[str]:
         judged = groupby((point for point in points if point.verdict), lambda point: point.verdict)
         spells = [f"{verdict} from run {next(runs).run}" for verdict, runs in judged]
         first, last = (money.amount(report, getattr(points[n], report.totals.objective)) for n in (0, -1))
-        lines += [f"It was {', then '.join(spells)}."] * bool(spells)
+        lines += [f"Its verdicts: {', then '.join(spells)}."] * bool(spells)
         lines += [f"{money.unit(report)}: {first} on {points[0].at:%Y-%m-%d}, and {last} now."] * (
             first != last
         )
@@ -146,7 +147,10 @@ def _charges(report: Report, cost: Cost) -> Section:
         for charge in cost.charges
     ]
     title = "What a month of it costs" + ", at default rates" * money.at_default_rates(report)
-    return Section(title, tables=[TextTable.of(rows, right=[1])])
+    is_split = cost.basis.get("monthly_usd") == "measured" and any(
+        charge.basis != "measured" for charge in cost.charges
+    )
+    return Section(title, [_SPLIT] * is_split, [TextTable.of(rows, right=[1])])
 
 
 def price_figures(report: Report, cost: Cost) -> Section:

@@ -14,6 +14,7 @@ from featcost_plugin.report.blocks import (
 )
 from featcost_plugin.report.choices import risks
 from featcost_plugin.report.owner import owner_sections
+from featcost_plugin.report.standing import command
 from featcost_plugin.report.summary import Summary, summarize
 from featcost_plugin.report.views import verdict_table
 from featcost_plugin.result import Report
@@ -31,10 +32,11 @@ def screen(report: Report) -> Document:
         line = f"featcost audit, {summary.context[-1]}: nothing changed, and nothing to do.{stand_in}"
         return Document([Headline(line)])
     views = summary.views if report.command == "price" else verdict_table(report)
-    again = "price" if report.command == "price" else "report"
+    owner = ["--owner", report.owner] if report.owner else []
+    again = command("price" if report.command == "price" else "report", *owner, "--verbose")
     rest = max(len(views.rows) - MAX_VIEWS, 0)
     more = f"{plural(rest, 'more view')} would each save less. " * bool(rest)
-    more += f"`featcost {again} --verbose` has the rest"
+    more += f"`{again}` has the rest"
     more += "." if report.command == "price" else "; `featcost explain VIEW` has one view."
     news = [f"{summary.changes.title}: {' '.join(summary.changes.lines)}"] * bool(summary.changes)
     failed = report.unconfirmed if report.passed is False else []

@@ -23,7 +23,9 @@ def headline(report: Report, standings: Mapping[str, int]) -> str:
 
 def caveats(report: Report) -> list[str]:
     """Return what limits every loss in a report: a stand-in, a transformed target, and unseen months."""
-    scales = (target_note(model.name, model.saved_model) for model in report.models if not model.problem)
+    scales = (
+        target_note(model.name, model.saved_model) for model in report.shown_models if not model.problem
+    )
     return [*filter(None, [_stand_ins(report), *scales, _unseen(report)])]
 
 
@@ -37,12 +39,18 @@ def target_note(model: str, saved: SavedModel | None) -> str:
 def _audited(report: Report, standings: Mapping[str, int]) -> str:
     """Return an audit's headline: how many views it retires and trims, or else why it retires none."""
     retired, views = (report.retirement or Confirmation()).views, plural(len(report.views), "view")
-    trimmed = len({name for name, trim in all_trims(report) if trim.counted})
+    trimmed = {name for name, trim in all_trims(report) if trim.counted}
     further = " further" * ("planned" in standings)
+    changed = {*retired, *trimmed}
+    if report.owner and any(view.owner != report.owner for view in report.views if view.name in changed):
+        parts = [
+            f"{verb} {len(names)}" for verb, names in [("retires", retired), ("trims", trimmed)] if names
+        ]
+        return f"Of {views} that you own or read, the plan {listing(parts)}{_gain(report)}"
     if retired:
-        return f"Retire {len(retired)} of {views}{f' and trim {trimmed}' * bool(trimmed)}{_gain(report)}"
+        return f"Retire {len(retired)} of {views}{f' and trim {len(trimmed)}' * bool(trimmed)}{_gain(report)}"
     if trimmed:
-        return f"Retire no{further} view, but trim {trimmed} of {views}{_gain(report)}"
+        return f"Retire no{further} view, but trim {len(trimmed)} of {views}{_gain(report)}"
     tally = listing([f"{number} {word}" for word, number in standings.items()])
     if report.retirement and report.retirement.other_views:
         return f"None of these views is confirmed safe to retire: {tally}."
@@ -57,7 +65,7 @@ def _gain(report: Report) -> str:
 
 def _stand_ins(report: Report) -> str:
     """Name the models for which a built-in learner did the judging, if there are any."""
-    names = [model.name for model in report.models if model.stand_in and not model.problem]
+    names = [model.name for model in report.shown_models if model.stand_in and not model.problem]
     if not names:
         return ""
     whose = f" for {listing(names, 3)}" * (len(report.models) > 1)
@@ -66,7 +74,7 @@ def _stand_ins(report: Report) -> str:
 
 def _unseen(report: Report) -> str:
     """Name the months of the year that the labels never reach, if there are any."""
-    short = [model for model in report.models if model.unseen_months and not model.problem]
+    short = [model for model in report.shown_models if model.unseen_months and not model.problem]
     months = sorted({month for model in short for month in model.unseen_months})
     if not months:
         return ""

@@ -80,7 +80,8 @@ class _Layout:
                 return _join(map(_sentence, block.lines))
             case Alert():
                 body = "\n>\n> ".join(map(_sentence, self._cut(block.lines)))
-                return body and f"> [!{_ALERTS.get(block.kind, 'IMPORTANT')}]\n> {body}"
+                label = "**Plan:** " * (block.kind == "plan")
+                return body and f"> [!{_ALERTS.get(block.kind, 'IMPORTANT')}]\n> {label}{body}"
             case Code():
                 return text.indented(block.text, 4)  # Indented code has no fence for a name to close.
             case Instruction():

@@ -112,7 +112,8 @@ def _views(report: Report, owner: str) -> Steps:
             or owned.isdisjoint(change.view for change in felt)
         ):
             continue
-        step, shell = _retraining(report, model) if model.name in plan.redeploys else ("", "")
+        must_wait = owned.intersection([*felt.views, *(column.view for column in felt.columns)])
+        step, shell = _retraining(report, model) if must_wait else ("", "")
         tested, loss = details.describe_set(report, felt, most=4), against_margin(losses[model.name])
         yield f"After {tested}, {loss}. {step}".strip(), shell
     if retired or trimmed or owned.intersection(named(report, "planned")):

@@ -44,14 +44,13 @@ def page(report: Report, *, navigation: bool = True) -> str:
         "breakable": _breakable,
     }
     script = (files("featcost_plugin.report") / "templates/page.js").read_text(encoding="utf-8")
-    shown = {view.name for view in report.views}
     return environment.get_template("page.html").render(
         report=report,
         summary=summarize(report),
         for_owner=owner_sections(report),
         trade_off=charts.saving_against_loss(report),
-        risks=None if report.owner else risks(report),
-        models=[model for model in report.models if not report.owner or shown.intersection(model.views)],
+        risks=risks(report),
+        models=report.shown_models,
         many=MANY_VIEWS,
         terms=terms,
         definitions=glossary.TERMS,

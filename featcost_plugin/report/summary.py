@@ -66,7 +66,9 @@ def summarize(report: Report) -> Summary:
     standings = {view.name: standing(report, view) for view in report.views}
     counts = Counter(item.word for item in standings.values())
     tally = {word: counts[word] for word in glossary.STANDINGS if counts[word]}
-    problems = [f"{item.name} cannot be audited: {item.problem}." for item in report.models if item.problem]
+    problems = [
+        f"{item.name} cannot be audited: {item.problem}." for item in report.shown_models if item.problem
+    ]
     what_if = f"This run is a what-if, because {report.what_if}. It changes no plan and no later report."
     timeline = report.timeline
     is_repeat = report.command == "audit" and timeline and timeline.previous_run and not report.owner
@@ -94,7 +96,7 @@ def summarize(report: Report) -> Summary:
 
 
 def context(report: Report) -> list[str]:
-    """Return the phrases that tell this run from others: its command, project, dates and number."""
+    """Return the phrases that tell this run from others: its command, project, dates, number and owner."""
     parts = [f"featcost {report.command}", report.project]
     if report.what_if:
         parts.append("what-if")
@@ -104,6 +106,8 @@ def context(report: Report) -> list[str]:
         parts.append(f"labels until {report.data_until:%Y-%m-%d}")
     if report.timeline and report.timeline.run is not None:
         parts.append(f"run {report.timeline.run}")
+    if report.owner:
+        parts.append(f"for {report.owner}")
     return parts
 
 
@@ -116,7 +120,7 @@ def _changes(report: Report) -> Section:
     changed = grouped(
         (_CHANGES[news.kind].format(words.get(news.view)), news.view) for news in timeline.changes
     )
-    changed["Other trims"] = [view.name for view in report.views if view.name in timeline.trims_changed]
+    changed["Trims changed"] = [view.name for view in report.views if view.name in timeline.trims_changed]
     lines = [f"{label}: {listing(names, MAX_NAMES)}." for label, names in changed.items() if names]
     if not lines and report.command == "audit":  # What a check does to the plan is said at the top.
         lines = ["Nothing changed in the plan, and no view's cost jumped."]
@@ -141,7 +145,7 @@ def _reasons(report: Report, standings: dict[str, Standing]) -> Section:
 
 def _model_notes(report: Report) -> Section:
     """Return the notes on how the models were retrained. One that several share is given once."""
-    models = grouped((note, model.name) for model in report.models for note in model.notes)
+    models = grouped((note, model.name) for model in report.shown_models for note in model.notes)
     several = len(report.models) > 1
     return Section(
         "How the models were retrained",

@@ -92,7 +92,7 @@ def legend(report: Report) -> list[str]:
     costs = [money.with_average_run(view.cost) for view in report.views]
     if any(cost.cost_model == "streaming" and cost.rows_scanned is not None for cost in costs):
         lines.append(
-            "As streaming, rows a month count events, and rows a run are what a batch run would read."
+            "As streaming, rows a month count events, and rows a run are what a first batch run would read."
         )
     headings = defaultdict(list)
     for field, heading, _ in _known_costs(report):

@@ -167,6 +167,19 @@ class Report(Record):
         ]
         return [choice for choice in offered if choice]
 
+    @property
+    def shown_models(self) -> list[ModelResult]:
+        """The models to speak of: all, or in an owner's part those that are theirs or read its views.
+
+        One that could not be audited may list no views, and so is always shown.
+        """
+        names = {view.name for view in self.views}
+        return [
+            model
+            for model in self.models
+            if self.owner in (None, model.owner) or not model.views or names.intersection(model.views)
+        ]
+
     def plan(self, name: ChoiceName = "recommended") -> Choice:
         """Return the choice of this name, or an empty one if the report does not offer it."""
         return next((choice for choice in self.plans if choice.name == name), Choice(name=name))

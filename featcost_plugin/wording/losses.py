@@ -1,12 +1,16 @@
 """What a plan may cost a model, worded by the limit of its margin that decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import isclose
 from typing import Self
 
 from featcost_plugin.phrases import count, percent
 from featcost_plugin.result.evidence import Limit, Loss, ModelResult
 
+MARGIN_ROUNDING = 0.06
+"""The most by which rounding may misstate a margin, so that 0.25% never reads as 0.2%."""
+_NO_LOSS = {"lift": "loses none of its lift", "error": "has no more error", "absolute": "loses nothing"}
 _SPELLED = {"roc auc": "ROC AUC", "r2": "R²", "f1": "F1"}
 
 
@@ -21,13 +25,27 @@ class Scale:
     metric: str
     lift: float | None = None
     error: float | None = None
+    digits: int = 1
+    """The decimals of a percentage."""
 
     @classmethod
-    def of(cls, subject: Loss | ModelResult, limit: Limit | None = None) -> Self:
-        """Return the scale of the limit that binds this loss or model, or of `limit` if that is known."""
-        limit = limit or subject.limit or "lift"
+    def of(cls, subject: Loss | ModelResult) -> Self:
+        """Return the scale of the limit that binds this loss or model.
+
+        It has the fewest decimals that show the margin much as it is, and tell a loss's bound from it.
+        """
+        limit = subject.limit or "lift"
         is_known = subject.lift and (subject.error or limit != "error")
-        return cls(limit if is_known else "lift", metric_name(subject), subject.lift, subject.error)
+        scale = cls(limit if is_known else "lift", metric_name(subject), subject.lift, subject.error)
+        margin = 100 * (scale.value(subject.margin) or 0)
+        upper = 100 * (scale.value(subject.upper) or 0) if isinstance(subject, Loss) else 0
+        enough = (
+            digits
+            for digits in range(1, 5)
+            if isclose(round(margin, digits), margin, rel_tol=MARGIN_ROUNDING)
+            and (round(upper, digits) != round(margin, digits) or upper in (0, margin))
+        )
+        return replace(scale, digits=next(enough, 1))
 
     @property
     def verb(self) -> str:
@@ -49,7 +67,7 @@ class Scale:
     def figure(self, share: float | None) -> str:
         """Return the bare number, such as "4.1%"."""
         value = self.value(share)
-        return count(value) if self.limit == "absolute" else percent(value, 1)
+        return count(value) if self.limit == "absolute" else percent(value, self.digits)
 
     def cell(self, share: float | None) -> str:
         """Return the number for a table, where a plain percentage is of the lift."""
@@ -71,14 +89,6 @@ class Scale:
         """Return what follows a model's name, such as "has at most 4.1% more error"."""
         return " ".join(
             filter(None, ["has" if self.limit == "error" else "loses", qualifier, self.amount(share)])
-        )
-
-    def loses_at_most(self, upper: float | None) -> str:
-        """Word an upper bound. One at or below zero is no loss."""
-        if upper is None or upper > 0:
-            return self.loses(upper, "at most")
-        return {"lift": "loses none of its lift", "error": "has no more error"}.get(
-            self.limit, "loses nothing"
         )
 
     def in_points(self, share: float | None) -> str:
@@ -170,7 +180,7 @@ def against_margin(loss: Loss) -> str:
     elif not loss.passed and None not in (loss.upper, loss.margin) and (loss.upper or 0) < (loss.margin or 0):
         figure = "lost too much when it was retrained on the latest labels"
     elif loss.passed and (loss.upper or 0) <= 0:
-        figure = scale.loses_at_most(0)
+        figure = _NO_LOSS[scale.limit]
     return f"{who(loss)} {figure}, against a margin of {margin_left(loss)}"
 
 

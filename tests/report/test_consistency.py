@@ -57,7 +57,7 @@ def test_changed_trims_are_told_and_a_verdict_names_the_run_that_gave_it():
     report = after(first, check_of(SHOP, ["customer_90d"], 0.05), later)
     assert summarize(report).changes.lines == [
         "Now inconclusive: customer_365d.",
-        "Other trims: customer_365d and customer_90d.",
+        "Trims changed: customer_365d and customer_90d.",
     ]
     assert "from keep in run 1, which last judged it, to inconclusive" in report.timeline.changes[0].text
     assert after(first, first).timeline.trims_changed == []
@@ -123,3 +123,17 @@ def test_a_refresh_says_where_todays_cadence_is_assumed(basis):
     cost = changed(reports.cost(9), basis={"runs_per_month": basis})
     report = with_view(SHOP, "customer_365d", cost=cost, trims=[REFRESH])
     assert ("every day (assumed" in reports.document(report)) == (basis == "assumed")
+
+
+def test_the_bolder_plan_says_how_often_it_would_refresh():
+    report, slower = reports.trimmed(), {"every_days": {"customer_365d": 7}}
+    offer, rung = (
+        changed(report.retirement.offers[0], **slower),
+        changed(report.retirement.ladder[-1], **slower),
+    )
+    report = changed(report, retirement=changed(report.retirement, offers=[offer], ladder=[rung]))
+    assert "; refreshes customer_365d every 7 days;" in summarize(report).choices_notes[-1]
+
+
+def test_markdown_says_what_it_is_that_a_what_if_leaves_unchanged():
+    assert "**Plan:** Unchanged." in reports.document(changed(SHOP, what_if="the margin differs"))

@@ -64,6 +64,14 @@ def test_the_legend_of_the_views_does_not_call_a_declared_month_measured():
 
 def test_a_view_tells_its_verdicts_and_its_cost_over_the_runs():
     assert view_details(SHOP, SHOP.views[0])[0].lines[1:] == [
-        "It was inconclusive from run 1, then retire from run 5.",
+        "Its verdicts: inconclusive from run 1, then retire from run 5.",
         "Rows a month: 18.7M on 2011-09-13, and 21.8M now.",
     ]
+
+
+def test_rates_that_are_scaled_to_a_bill_are_marked():
+    def lines(basis):
+        view = changed(SHOP.views[0], cost=changed(SHOP.views[0].cost, basis={"monthly_usd": basis}))
+        return " ".join(line for section in view_details(SHOP, view) for line in section.lines)
+
+    assert "scaled to add up" in lines("measured") and "scaled to add up" not in lines("assumed")

@@ -1,14 +1,20 @@
 """A report gives each loss by the limit of the margin that decided, and that limit in the model's metric."""
 
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from featcost_plugin.report.charts import of_model
 from featcost_plugin.report.choices import risks
 from featcost_plugin.report.details import view_details
 from featcost_plugin.report.page import page
 from featcost_plugin.report.summary import summarize
+from featcost_plugin.result import Fingerprints
 from featcost_plugin.verdict.finding import Finding
 from featcost_plugin.wording.findings import sentence
+from featcost_plugin.wording.losses import against_margin
 from tests import reports
 from tests.reports import changed
 
@@ -66,3 +72,37 @@ def test_each_model_has_its_own_bound_and_margin_the_nearest_to_it_first():
         ["repeat_purchase", "+3.0% error", "5.0%"],
     ]
     assert "Earlier retirements used a part of the margin" in summary.choices_notes[0]
+
+
+def test_a_bound_that_just_fails_does_not_read_as_its_margin():
+    loss = changed(reports.loss(0), upper=0.00742, margin=0.007, passed=False)
+    assert "up to 0.74% of its lift, against a margin of 0.70%" in against_margin(loss)
+
+
+@given(st.integers(1, 2000), st.integers(1, 2000))
+def test_any_margin_is_printed_much_as_it_was_set_and_on_the_right_side_of_its_bound(margin, upper):
+    loss = changed(reports.loss(0), upper=upper / 10_000, margin=margin / 10_000, passed=upper < margin)
+    shown_upper, shown_margin = map(float, re.findall(r"([\d.]+)%", against_margin(loss)))
+    assert shown_margin == pytest.approx(margin / 100, rel=0.07)
+    assert (shown_upper < shown_margin, shown_upper > shown_margin) == (upper < margin, upper > margin)
+
+
+def test_the_table_says_why_a_margin_is_one_of_error():
+    report = report_with(LOSS, **STRONG, test_score=0.99, no_skill_score=0, perfect_score=1)
+    assert "the limit on that is the tighter one" in summarize(report).choices_notes[0]
+    assert "Error" not in summarize(reports.audit()).choices_notes[0]
+
+
+def test_a_changed_margin_is_told_on_the_scale_of_the_table():
+    def run(margin):
+        model = {
+            **STRONG,
+            "margin": margin / 0.99,
+            "test_score": 0.99,
+            "no_skill_score": 0,
+            "perfect_score": 1,
+        }
+        return changed(report_with(LOSS, **model), fingerprints=Fingerprints(settings=str(margin)))
+
+    [cause] = reports.after(run(0.0005), run(0.001)).timeline.causes
+    assert cause.text.endswith("went from 5.0% more error to 10.0% more error.")

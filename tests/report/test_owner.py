@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from featcost_plugin.report import show
 from featcost_plugin.report.advice import next_steps
 from featcost_plugin.report.owner import owner_sections
+from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Alarm, Service
 from featcost_plugin.result.cost import Trim
+from featcost_plugin.result.evidence import Suspicion
 from featcost_plugin.retirement.owners import report_of
 from tests import reports
 from tests.reports import changed
@@ -116,3 +119,43 @@ def test_an_owner_sees_the_alarms_of_what_they_own_or_read_and_those_of_nobody()
     for owner, view in [("growth", "customer_180d"), ("risk", "customer_30d")]:
         part = report_of(report, owner)
         assert part.alarms == [alarm.text for alarm in part.alarm_details] == [view, "gone"]
+
+
+def test_a_models_owner_is_not_told_to_retire_the_views_of_others():
+    headlines = {owner: summarize(report_of(OWNED, owner)).headline for owner in ("ml", "legacy", "growth")}
+    assert headlines["ml"].startswith(
+        "Of 7 views that you own or read, the plan retires 3 and trims 1 to save"
+    )
+    assert headlines["legacy"].startswith("Of 1 view that you own or read, the plan retires 1 to save")
+    assert headlines["growth"].startswith("Retire 1 of 1 view")
+
+
+def test_an_owner_hears_nothing_of_a_model_that_reads_none_of_their_views():
+    other = changed(OWNED.models[1], stand_in=True, unseen_months=[12], notes=["It was sampled."])
+    report = changed(OWNED, models=[OWNED.models[0], other])
+    for words in ("stand-in was retrained for eta", "December went unseen", "It was sampled"):
+        assert words in reports.document(report_of(report, "crm"))
+        assert words not in reports.document(report_of(report, "growth"))
+
+
+def test_an_owner_is_told_a_models_loss_once():
+    assert reports.document(report_of(OWNED, "ml")).count("0.560 today") == 1
+
+
+def test_the_owner_of_a_view_that_is_only_slowed_waits_for_no_retraining():
+    slowed = changed(OWNED, column_advice=changed(OWNED.column_advice, every_days={"customer_90d": 7}))
+    words = told("crm", slowed)["Your views"]
+    assert "may lose up to 1.7%" in words and "retrain" not in words and VERIFY not in words
+
+
+def test_an_owners_screen_names_them_and_leads_to_their_own_full_text(capsys):
+    show(report_of(OWNED, "eta-team"), "text")
+    output = " ".join(capsys.readouterr().out.split())
+    assert "run 8, for eta-team" in output and "`featcost report --owner eta-team --verbose`" in output
+
+
+def test_an_owner_is_not_asked_to_vouch_for_the_views_of_others():
+    held = Suspicion(code="leak", views=["customer_90d"], text="", vouch=[], vouch_retires=["customer_90d"])
+    report = changed(OWNED, models=[changed(OWNED.models[0], suspicions=[held])])
+    for owner in ("crm", "growth"):
+        assert ("vouch" in " ".join(next_steps(report_of(report, owner)).lines)) == (owner == "crm")

@@ -162,7 +162,7 @@ def test_a_change_names_its_cause():
         views=[changed(SHOP.views[0], verdict="inconclusive"), *SHOP.views[1:]],
     )
     assert summarize(after(SHOP, strict)).changes.lines == [
-        "The settings changed. The margin of repeat_purchase went from 2.0% to 0.5% of its lift.",
+        "The settings changed. The margin of repeat_purchase went from 2.0% of its lift to 0.5% of its lift.",
         "No longer to be retired: customer_favourite.",
     ]
     assert after(SHOP, strict).timeline.changes[0].text == (

@@ -7,6 +7,7 @@ from featcost_plugin import phrases
 from featcost_plugin.result import Report
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.lifecycle import Cause
+from featcost_plugin.wording.losses import Scale
 
 
 def causes(then: Report, now: Report) -> list[Cause]:
@@ -78,14 +79,14 @@ def _settings(then: Report, now: Report) -> str:
 def _margins(then: Report, now: Report) -> Iterator[str]:
     """Describe the margins whose setting changed. As a share of the lift, one also moves with the labels."""
     old, new = then.fingerprints, now.fingerprints
-    before = {model.name: model.margin for model in then.models}
+    before = {model.name: model for model in then.models if model.margin}
     for model in now.models if old.settings != new.settings else []:
         key, was = f"models.{model.name}.margin", before.get(model.name)
         is_unchanged = old.each_setting and old.each_setting.get(key) == new.each_setting.get(key)
         if was and model.margin and not is_unchanged:
-            shares = [phrases.percent(share, 1 if share >= 0.001 else 3) for share in (was, model.margin)]
-            if shares[0] != shares[1]:
-                yield f"The margin of {model.name} went from {shares[0]} to {shares[1]} of its lift."
+            first, last = (Scale.of(result).amount(result.margin) for result in (was, model))
+            if first != last:
+                yield f"The margin of {model.name} went from {first} to {last}."
 
 
 def _labels(then: Report, now: Report) -> str:
