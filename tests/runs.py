@@ -7,7 +7,7 @@ from featcost_plugin.result import Confirmation, Report, ViewResult
 from featcost_plugin.result.cost import Cost, Saving
 from featcost_plugin.result.evidence import Loss, ModelResult
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.advice import RecordedEvidence
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.plan import draft_plan
 
 START = datetime(2025, 1, 6, tzinfo=UTC)

@@ -90,7 +90,9 @@ def _has_stopped_costing(view: PlannedRetirement, plan: RetirementPlan) -> bool:
     catalog, reads = plan.context.catalog, plan.context.config.settings_of(view.name).reads
     registered = catalog.views.get(view.name)
     has_producers = registered and (registered.feed or reads or catalog.pipelines.of(view.name))
-    return view.stage in SWITCHED_OFF and not (has_producers and plan.evidence.rests_on_word(view.name))
+    return view.stage in SWITCHED_OFF and not (
+        has_producers and plan.evidence.is_only_declared_unread(view.name)
+    )
 
 
 def _step(step: PlanStep) -> Step:
@@ -113,7 +115,7 @@ def _view_plan(view: PlannedRetirement, plan: RetirementPlan) -> ViewPlan:
         name=view.name,
         owner=view.owner,
         run=view.retirement.run.number if view.retirement else None,
-        declared_unread=plan.evidence.rests_on_word(view.name),
+        declared_unread=plan.evidence.is_only_declared_unread(view.name),
         stage=view.stage,
         steps=[*map(_step, view.steps)],
         hold=sentence(view.hold) if view.hold else None,

@@ -9,7 +9,7 @@ import yaml
 
 from featcost_plugin.errors import FeatcostError
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
 _TAG = "tag:yaml.org,2002:"
@@ -48,7 +48,7 @@ class Document:
     file: str = ""
     root: yaml.Node | None = field(default=None, repr=False)
 
-    def line(self, place: Place) -> int:
+    def line(self, place: KeyPath) -> int:
         """Return the line number of this place, or of as much of it as is written."""
         node, line = self.root, 0
         for step in place:
@@ -63,7 +63,7 @@ class Document:
                 line = start.start_mark.line
         return line + 1
 
-    def mistake(self, place: Place, problem: str) -> str:
+    def mistake(self, place: KeyPath, problem: str) -> str:
         """Word a problem as a message that starts with its file, line and setting."""
         where = [f"{self.file}, line {self.line(place)}"] if self.file else []
         path = ".".join(step for step in place if isinstance(step, str))

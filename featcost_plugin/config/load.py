@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from featcost_plugin.config import Config
 from featcost_plugin.config.base import Settings, UnknownKey
-from featcost_plugin.config.document import Document, Place, read_document
+from featcost_plugin.config.document import Document, KeyPath, read_document
 from featcost_plugin.config.models import ModelSettings
 from featcost_plugin.config.names import unknown_names
 from featcost_plugin.errors import Failures, FeatcostError
@@ -39,7 +39,7 @@ _WORDING = {
 class SettingsError(FeatcostError):
     """Mistakes in the settings, each with its place."""
 
-    def __init__(self, document: Document, mistakes: Iterable[tuple[Place, str]]) -> None:
+    def __init__(self, document: Document, mistakes: Iterable[tuple[KeyPath, str]]) -> None:
         self.mistakes = sorted(mistakes, key=lambda mistake: document.line(mistake[0]))
         lines = [document.mistake(*mistake) for mistake in self.mistakes]
         more = [f"And {len(lines) - MISTAKES_SHOWN} more."] if len(lines) > MISTAKES_SHOWN else []
@@ -66,7 +66,7 @@ def load_config(repo: Path, catalog: Catalog | None = None, failures: Failures |
 
 def _usable(document: Document, catalog: Catalog | None, failures: Failures) -> Config:
     """Take the wrong settings out until the rest is valid, and keep their mistakes in `failures`."""
-    removed: list[Place] = []
+    removed: list[KeyPath] = []
     while True:
         try:
             return _validate_config(document, catalog)
@@ -86,7 +86,7 @@ def _usable(document: Document, catalog: Catalog | None, failures: Failures) -> 
             document = replace(document, values=values)
 
 
-def _without(values: Any, place: Place) -> Any:
+def _without(values: Any, place: KeyPath) -> Any:
     """Return the values without the entry at this place or, if it is missing, the entry that lacks it."""
     key, *inner = place
     if inner and isinstance(values.get(key), dict) and inner[0] in values[key]:
@@ -184,9 +184,9 @@ def _validate(kind: type[S], document: Document) -> S:
         ) from None
 
 
-def _explain(error: ErrorDetails, values: Any) -> tuple[Place, str]:
+def _explain(error: ErrorDetails, values: Any) -> tuple[KeyPath, str]:
     """Turn one of pydantic's errors into the place that the user wrote, and a problem in plain words."""
-    place: Place = ()
+    place: KeyPath = ()
     for step in error["loc"]:  # Among the steps are the names of union members, which the user never wrote.
         written = range(len(values)) if type(values) is list else values
         if isinstance(written, dict | range) and step in written:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from featcost_plugin.config import Config
-from featcost_plugin.config.document import Place
+from featcost_plugin.config.document import KeyPath
 from featcost_plugin.config.labels import FeastLabels
 from featcost_plugin.config.models import AuditSettings, ModelSettings
 from featcost_plugin.errors import suggest
 from featcost_plugin.registry.catalog import Catalog, inputs_from_refs
 
-Mistakes = Iterator[tuple[Place, str]]
+Mistakes = Iterator[tuple[KeyPath, str]]
 _LEFTOVER = "If it was removed, delete this entry; if it is new, run `feast apply`."
 
 
@@ -54,12 +54,12 @@ def _is_misspelling(name: str, other: str) -> bool:
         return True
     words, others = (re.findall(r"[a-z]+|\d+", text.lower()) for text in (name, other))
     return len(words) == len(others) and all(
-        one == two or (one.isalpha() and SequenceMatcher(None, one, two).ratio() >= 0.8)
-        for one, two in zip(words, others, strict=True)
+        word == other or (word.isalpha() and SequenceMatcher(None, word, other).ratio() >= 0.8)
+        for word, other in zip(words, others, strict=True)
     )
 
 
-def _unknown(place: Place, kind: str, name: str | None, known: Iterable[str]) -> Mistakes:
+def _unknown(place: KeyPath, kind: str, name: str | None, known: Iterable[str]) -> Mistakes:
     """Yield a mistake, with a suggestion, if a name is given and is not among the known ones."""
     if name is not None and name not in known:
         yield place, f"the registry has no {kind} '{name}'. {suggest(name, known)}"
@@ -89,14 +89,10 @@ def unknown_units(model: AuditSettings, catalog: Catalog) -> Mistakes:
         yield from _ref_mistakes(place, ref, catalog)
 
 
-def _named_refs(model: AuditSettings) -> Iterator[tuple[Place, str]]:
+def _named_refs(model: AuditSettings) -> Iterator[tuple[KeyPath, str]]:
     """Yield the place and the text of each view or `view:column` that a model's audit settings name."""
-    for position, ref in enumerate(model.vouch):
-        if ref not in (model.inputs or ()):
-            yield ("vouch", position), ref
-    for position, ref in enumerate(model.categorical or ()):
-        if ref not in (model.inputs or ()):
-            yield ("categorical", position), ref
+    for key, refs in (("vouch", model.vouch), ("categorical", model.categorical or [])):
+        yield from (((key, at), ref) for at, ref in enumerate(refs) if ref not in (model.inputs or ()))
     for position, ref in enumerate(model.leave_out):
         yield ("leave_out", position), ref
     for position, ref in enumerate(model.search.pinned):
@@ -107,7 +103,7 @@ def _named_refs(model: AuditSettings) -> Iterator[tuple[Place, str]]:
                 yield ("families", family, position), ref
 
 
-def _ref_mistakes(place: Place, ref: str, catalog: Catalog) -> Mistakes:
+def _ref_mistakes(place: KeyPath, ref: str, catalog: Catalog) -> Mistakes:
     """Yield a mistake if the registry lacks this `view` or `view:column`."""
     (read,) = inputs_from_refs([ref])
     yield from _unknown(place, "view", read.view, catalog.views)

@@ -39,19 +39,13 @@ class Proposal:
     def with_readers_of(self, applied: Project) -> "Proposal":
         """Give both sides the readers in code that were found for the applied side."""
         catalog = self.proposed.catalog
-        consumers = (
-            *catalog.consumers,
-            *(
-                consumer
-                for consumer in applied.catalog.consumers
-                if consumer.is_code or consumer.kind == "unaudited saved model"
-            ),
-        )
-        return replace(
-            self,
-            applied=applied,
-            proposed=replace(self.proposed, catalog=replace(catalog, consumers=consumers)),
-        )
+        in_files = [
+            reader
+            for reader in applied.catalog.consumers
+            if reader.is_code or reader.kind == "unaudited saved model"
+        ]
+        catalog = replace(catalog, consumers=(*catalog.consumers, *in_files))
+        return replace(self, applied=applied, proposed=replace(self.proposed, catalog=catalog))
 
 
 @contextmanager
@@ -105,23 +99,21 @@ def _store_differences(path: Path) -> dict[tuple[str, str], list[Difference]]:
     return {("store", path.name): [*differences(before, yaml.safe_load(path.read_bytes()))]}
 
 
-def _entries_at(repo: Path, commit: str) -> dict[str, ViewSettings]:
-    """Return the `views:` entries of `featcost.yaml` in a commit, or none if they cannot be read."""
-    settings = _yaml_at(repo / CONFIG_FILE, commit)
+def _view_entries(settings: Any) -> dict[str, ViewSettings]:
+    """Return the `views:` entries of an earlier `featcost.yaml`, or none if they cannot be read."""
     entries = settings.get("views") if isinstance(settings, dict) else None
     try:
         entries = entries if isinstance(entries, dict) else {}
         return {name: parse(ViewSettings, entry or {}) for name, entry in entries.items()}
     except FeatcostError:
-        logging.getLogger(__name__).debug("The settings in %s cannot be read.", commit, exc_info=True)
+        logging.getLogger(__name__).debug("Earlier settings cannot be read.", exc_info=True)
         return {}
 
 
 def _schedules_before(repo: Path, config: Config) -> dict[str, timedelta]:
     """Return each view's `every` in the base commit's `featcost.yaml`, or today's if git has none."""
-    commit = base_commit(repo)
-    is_in_git = _yaml_at(repo / CONFIG_FILE, commit) is not None
-    entries = _entries_at(repo, commit) if is_in_git else config.views
+    settings = _yaml_at(repo / CONFIG_FILE, base_commit(repo))
+    entries = config.views if settings is None else _view_entries(settings)
     return {name: entry.every for name, entry in entries.items() if entry.every}
 
 
@@ -131,7 +123,7 @@ def _committed(repo: Path, views: Collection[str]) -> dict[str, ViewSettings]:
     return {
         name: entry.model_copy(update={"exempt": None})
         for commit in reversed(commits.decode().split())
-        for name, entry in _entries_at(repo, commit).items()
+        for name, entry in _view_entries(_yaml_at(repo / CONFIG_FILE, commit)).items()
         if name in views
     }
 

@@ -1,5 +1,5 @@
 """What feeds each view, and what else that feeds: from dbt's manifest, a job history and the work tree."""
 
-from featcost_plugin.pipelines.graph import with_pipelines
+from featcost_plugin.pipelines.upstream import with_pipelines
 
 __all__ = ["with_pipelines"]

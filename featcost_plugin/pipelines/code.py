@@ -78,7 +78,8 @@ def find_uses(tree: Tree, tables: Mapping[str, Iterable[TableName | str]]) -> di
                 uses[job].writers.append(file)
             elif reads := [start for start in starts if _READS.search(_before(code, start))]:
                 line = code.count("\n", 0, min(reads)) + 1
-                uses[job].readers.append(f"{file}:{line}")
+                if not tree.dismisses(place := f"{file}:{line}"):
+                    uses[job].readers.append(place)
     return uses
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ class Writer:
 
     runs: JobRuns
     usage: Mapping[Meter, float]
-    """Of the mean run."""
+    """What the warehouse metered for the mean run."""
     reads: frozenset[str]
     rebuilds: bool
     is_load: bool
@@ -60,7 +61,7 @@ class Writer:
 @dataclass(frozen=True)
 class JobHistory:
     writers: Mapping[str, Writer]
-    """By the table written."""
+    """The job that writes each table, by the table's name."""
     users: Mapping[str, set[str]]
     """For each table, the accounts that query it without writing a table."""
     span: timedelta
@@ -187,22 +188,19 @@ def _read(path: Path) -> pd.DataFrame:
 
 
 def _tables(cells: pd.Series) -> pd.Series:
-    """Parse each cell into the tables that it names."""
-    parsed: dict[str, tuple[str, ...] | None] = {}
+    """Parse each cell, be it a list, JSON or plain names, into the tables that it names."""
 
-    def tables(cell: Any) -> tuple[str, ...] | None:
-        """Return the tables in one cell, be it a list, JSON or plain names. None if it cannot be parsed."""
-        if not isinstance(cell, str):
-            return tuple(_names(cell))
-        if cell not in parsed:
-            try:
-                is_json = cell.lstrip().startswith(("[", "{", "null"))
-                parsed[cell] = tuple(_names(json.loads(cell) if is_json else re.split(r"[,;\s]+", cell)))
-            except ValueError:
-                parsed[cell] = None
-        return parsed[cell]
+    @cache
+    def in_text(cell: str) -> tuple[str, ...] | None:
+        """Return the tables in a cell of text, or None if it cannot be parsed."""
+        try:
+            is_json = cell.lstrip().startswith(("[", "{", "null"))
+            return tuple(_names(json.loads(cell) if is_json else re.split(r"[,;\s]+", cell)))
+        except ValueError:
+            return None
 
-    names = pd.Series([tables(cell) for cell in cells], cells.index, object)
+    tables = [in_text(cell) if isinstance(cell, str) else tuple(_names(cell)) for cell in cells]
+    names = pd.Series(tables, cells.index, object)
     refuse_cells(cells, names.isna(), "that is not JSON. A spreadsheet may have cut it short.")
     return names
 

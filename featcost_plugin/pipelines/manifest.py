@@ -16,7 +16,7 @@ from featcost_plugin.pipelines.tables import TableName, table_name
 
 PROJECT_FILE = "dbt_project.yml"
 DISABLING_LINE = "{{ config(enabled=false) }} {# Retired with its feature view. Delete this line to undo. #}"
-"""It goes at the end of a model's file, since the last `config` wins."""
+"""The line that disables a model. It goes at the end of the file, since the last `config` wins."""
 _REFRESH = "Run `dbt compile` or `dbt build` for the production target."
 _OLDEST_SCHEMA = 7  # dbt 1.3, which named `compiled_code` and `raw_code`.
 _CHECKS = ("test", "unit_test")  # dbt disables these together with the models that they check.
@@ -104,7 +104,7 @@ class Manifest:
     adapter: str
     generated_at: datetime | None
     nodes: dict[str, Node]
-    """All but the tests, by unique id. Disabled models are among them."""
+    """Every node but the tests, by its unique id. Disabled models are among them."""
     parsed_disabled: frozenset[str]
     results: dict[str, RunResult]
 

@@ -15,8 +15,6 @@ from featcost_plugin.pipelines.periods import CLOCKS, Limit, bare, limits
 from featcost_plugin.pipelines.tables import TableIndex, table_name
 from featcost_plugin.registry.jobs import Scan
 
-logger = logging.getLogger(__name__)
-
 
 def dialect_named(name: str) -> str:
     """Return sqlglot's dialect for a dbt adapter or a Feast store, or "" for its generic one."""
@@ -24,12 +22,18 @@ def dialect_named(name: str) -> str:
     return name if sqlglot.Dialect.get(name) else ""
 
 
+def _parse_sql(sql: str, dialect: str) -> exp.Expression | None:
+    """Return the syntax tree of a SQL statement, or None if it cannot be parsed."""
+    try:
+        return sqlglot.parse_one(sql, read=dialect)
+    except (SqlglotError, RecursionError):
+        logging.getLogger(__name__).debug("A query cannot be parsed.", exc_info=True)
+        return None
+
+
 def tables_in(query: str, dialect: str) -> list[str] | None:
     """Return the tables that a query selects from, or None if it cannot be parsed."""
-    try:
-        tree = sqlglot.parse_one(query, read=dialect)
-    except SqlglotError:
-        logger.debug("A source's query cannot be parsed.", exc_info=True)
+    if not (tree := _parse_sql(query, dialect)):
         return None
     ctes = {cte.alias for cte in tree.find_all(exp.CTE)}
     return [_dotted(table) for table in tree.find_all(exp.Table) if table.db or table.name not in ctes]
@@ -70,16 +74,9 @@ class ScanFinder:
             if (parent := self._manifest.nodes.get(name)) and name not in through:
                 if not parent.is_stored:
                     yield from self._of_model(name, (), (*through, name))
-                elif relation := self._relation(parent.relation_name or ""):
-                    yield from self._of_table(relation, (), through)
-
-    def _relation(self, text: str) -> exp.Table | None:
-        """Parse the name of a relation as a SQL table, or return None if it is not one."""
-        try:
-            return sqlglot.parse_one(f"SELECT 1 FROM {text}", read=self.dialect).find(exp.Table)
-        except SqlglotError:
-            logger.debug("%s is no table.", text, exc_info=True)
-            return None
+                elif query := _parse_sql(f"SELECT 1 FROM {parent.relation_name or ''}", self.dialect):
+                    for table in query.find_all(exp.Table):
+                        yield from self._of_table(table, (), through)
 
     def _parse(self, model: str) -> Scope | None:
         """Parse a dbt model's compiled SQL once, or return None if it has none that can be parsed."""
@@ -87,11 +84,12 @@ class ScanFinder:
             node, self._parsed[model] = self._manifest.nodes[model], None
             if node.compiled_code and not node.original_file_path.endswith(".py"):
                 try:
-                    self._parsed[model] = build_scope(
-                        sqlglot.parse_one(node.compiled_code, read=self.dialect)
-                    )
+                    tree = sqlglot.parse_one(node.compiled_code, read=self.dialect)
+                    self._parsed[model] = build_scope(tree)
                 except (SqlglotError, RecursionError):
-                    logger.debug("The SQL of %s cannot be parsed.", model, exc_info=True)
+                    logging.getLogger(__name__).debug(
+                        "The SQL of %s is not understood.", model, exc_info=True
+                    )
         return self._parsed[model]
 
     def _of_query(self, scope: Scope, outer: Sequence[Limit], through: Sequence[str]) -> Iterator[Scan]:

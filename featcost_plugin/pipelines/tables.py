@@ -14,9 +14,9 @@ def table_name(*texts: str | None) -> TableName:
     return tuple(part.casefold() for part in parts if part)
 
 
-def may_be_same(one: TableName, other: TableName) -> bool:
+def may_be_same(name: TableName, other: TableName) -> bool:
     """Return whether two names agree in every part that both have."""
-    return bool(one and other) and all(a == b for a, b in zip(one[::-1], other[::-1], strict=False))
+    return bool(name and other) and all(a == b for a, b in zip(name[::-1], other[::-1], strict=False))
 
 
 class TableIndex:

@@ -16,24 +16,24 @@ from featcost_plugin.result.cost import BillSummary
 LISTED = 5  # How many unattributed services are named.
 
 
-class Amount(NamedTuple):
+class BilledAmount(NamedTuple):
     """Dollars a month."""
 
     variable: float
     fixed: float = 0
     """Purchases, taxes and credits, or capacity that is paid for whether it is used or not."""
 
-    def after_credits(self) -> "Amount":
+    def after_credits(self) -> "BilledAmount":
         """Return the same total with credits taken off the variable part: nobody saves more than they pay."""
         variable = max(self.variable + min(self.fixed, 0), 0)
-        return Amount(variable, self.variable + self.fixed - variable)
+        return BilledAmount(variable, self.variable + self.fixed - variable)
 
 
 class Bill(NamedTuple):
-    views: Mapping[str, Amount]
-    shared: Sequence[tuple[SharedResource, Amount]]
+    views: Mapping[str, BilledAmount]
+    shared: Sequence[tuple[SharedResource, BilledAmount]]
     summary: BillSummary
-    """With everything unattributed, until the views are priced."""
+    """The bill's totals, in which everything is unattributed until the views are priced."""
 
 
 def read_bill(
@@ -115,6 +115,6 @@ def _matches(rows: pd.DataFrame, pattern: str) -> pd.Series:
     return (matches[0] | matches[1]).astype(bool)
 
 
-def _amount(rows: pd.DataFrame, is_variable: pd.Series) -> Amount:
+def _amount(rows: pd.DataFrame, is_variable: pd.Series) -> BilledAmount:
     """Sum these charges' dollars into a variable part and a fixed part."""
-    return Amount(float(rows["usd"][is_variable].sum()), float(rows["usd"][~is_variable].sum()))
+    return BilledAmount(float(rows["usd"][is_variable].sum()), float(rows["usd"][~is_variable].sum()))

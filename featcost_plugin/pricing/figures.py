@@ -4,10 +4,12 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from featcost_plugin.phrases import listing
+from featcost_plugin.pricing.arithmetic import product, weakest
+from featcost_plugin.pricing.lines import Line
 from featcost_plugin.pricing.measurements import MONTH
 from featcost_plugin.pricing.month import ViewMonth
 from featcost_plugin.pricing.rates import UNITS
-from featcost_plugin.pricing.work import Line, ViewWorkload, product, scans_whole, weakest
+from featcost_plugin.pricing.work import ViewWorkload, scans_whole
 from featcost_plugin.result.cost import Alternative, Basis, Charge, Cost
 
 CADENCES = [1.1**n for n in range(-70, 155)]  # Runs a month, up to one a second.
@@ -18,7 +20,7 @@ def view_cost(month: ViewMonth, pulls_latest: bool, objective: str) -> Cost:
     work, measured, size = month.work, month.work.measured, month.work.size
     alternative = month.changed(work, "streaming" if month.model == "batch" else "batch")
     sized = size.sample.basis if size else "measured"
-    per_run = measured.schedule.basis if work.pulled else "measured"
+    per_run = measured.schedule.basis if work.is_pulled else "measured"
     is_bill = month.tariff.is_billed and month.model == work.native_model
     dollars = "measured" if is_bill else weakest("measured", *(line.basis for line in month.priced))
     scanned = "measured" if measured.window else per_run
@@ -32,10 +34,10 @@ def view_cost(month: ViewMonth, pulls_latest: bool, objective: str) -> Cost:
             weakest(*(line.basis for line in month.lines if line.counts_rows)),
         ),
         "monthly_usd": (month.figure("monthly_usd"), dollars),
-        "runs_per_month": (work.runs, measured.schedule.basis if work.computed else "measured"),
-        "rows_pulled": (work.rows_pulled(only_latest) if work.pulled else 0, per_run),
-        "entities_written": (work.entities_written if work.written else 0, per_run),
-        "entities_held": (_whole(work.entities_held) if work.held else 0, "estimated"),
+        "runs_per_month": (work.runs, measured.schedule.basis if work.is_computed else "measured"),
+        "rows_pulled": (work.rows_pulled(only_latest) if work.is_pulled else 0, per_run),
+        "entities_written": (work.entities_written if work.is_written else 0, per_run),
+        "entities_held": (_whole(work.entities_held) if work.has_online_data else 0, "estimated"),
         "bytes_per_entity": (_whole(work.bytes_per_entity), weakest("estimated", sized)),
         "bytes_dense": (size.sample.dense if size else None, sized),
         "bytes_sparse": (size.sample.sparse if size else None, sized),
@@ -43,7 +45,7 @@ def view_cost(month: ViewMonth, pulls_latest: bool, objective: str) -> Cost:
         "state_bytes": (work.state_bytes, "assumed"),
         "break_even_runs_per_month": (_break_even(month, objective), "estimated"),
     }
-    if (events := measured.events) and work.computed and not work.job_rows:
+    if (events := measured.events) and work.is_computed and not work.job_rows:
         grown = replace(work, measured=replace(measured, events=replace(events, rows=events.rows_in_a_year)))
         figures["rows_scanned_in_a_year"] = (_whole(grown.rows_scanned), "estimated")
         if month.model == "batch" and work.pricing.scan != "shared":
@@ -92,12 +94,12 @@ def _break_even(month: ViewMonth, objective: str) -> float | None:
 def _describe(work: ViewWorkload) -> list[str]:
     """Return the notes on whatever is unusual in how the view is priced."""
     view, schedule, notes = work.view, work.measured.schedule, []
-    if work.computed_on_read:
+    if view.is_computed_on_read:
         notes.append(
             "It is computed at request time: nothing is scanned or stored, and that compute is not priced."
         )
-    elif not work.pulled:
-        kept = " Its online data stays until it is removed." if work.held else ""
+    elif not work.is_pulled:
+        kept = " Its online data stays until it is removed." if work.has_online_data else ""
         notes.append(
             f"It is {'offline only' if view.enabled else 'disabled'}, so Feast does not materialize it.{kept}"
         )
@@ -105,7 +107,7 @@ def _describe(work: ViewWorkload) -> list[str]:
         notes.append("Each `materialize-incremental` reads its parents' sources again, over their whole ttl.")
     elif view.kind == "derived":
         notes.append("Materializing it reads its parents' sources again.")
-    if schedule.left_out and work.pulled:
+    if schedule.left_out and work.is_pulled:
         notes.append(
             f"Its price leaves out {schedule.left_out} of {len(view.materializations)} recorded runs: "
             "backfills, retries, catch-ups, odd dates or an earlier schedule."
@@ -118,7 +120,7 @@ def _describe(work: ViewWorkload) -> list[str]:
         if job.outside_readers
     ]
     notes += [note for count in work.measured.job_rows.values() for note in count.notes]
-    if work.leftover and work.held:
+    if work.leftover and work.has_online_data:
         notes.append(
             f"Feast leaves its online data when it is removed. To free that storage, {work.leftover}."
         )

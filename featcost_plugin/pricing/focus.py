@@ -25,8 +25,8 @@ _HOURS = r"(?i)(\d+ )?(hours?|hrs?)"
 
 class Export(NamedTuple):
     charges: pd.DataFrame
-    """The month's: `usd` for the whole month, `tag`, `name`, `id`, `service`, `is_usage`, `is_hourly`,
-    `start` and `end`."""
+    """A row for each of the month's charges, with the columns that `_read` gives. `usd` is scaled to a
+    whole month."""
     month: str
     share_covered: float
     billed_usd: float
@@ -99,8 +99,8 @@ def _read(path: Path, settings: BillSettings) -> pd.DataFrame:
         return trimmed_text(column(name)).fillna("")
 
     # A spreadsheet adds empty rows, and perhaps one with a total.
-    said = text("ChargePeriodStart") + text("ChargePeriodEnd") + text("ChargeCategory")
-    raw = raw[~said.str.fullmatch(r"(?i)((grand )?total:?)?")]
+    identifying = text("ChargePeriodStart") + text("ChargePeriodEnd") + text("ChargeCategory")
+    raw = raw[~identifying.str.fullmatch(r"(?i)((grand )?total:?)?")]
     start, end = (parse_times(column(name), settings.timestamp_format) for name in REQUIRED[1:])
     billed = _money(column("BilledCost"), settings.decimal)
     for name, parsed in zip(REQUIRED, (billed, start, end), strict=True):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from featcost_plugin.pricing.arithmetic import sum_or_unknown
 from featcost_plugin.pricing.month import ViewMonth
-from featcost_plugin.pricing.work import sum_or_unknown
 from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.registry.jobs import Job
 from featcost_plugin.result.cost import UpstreamJob

@@ -67,9 +67,9 @@ class Feed:
     end: datetime
     history: timedelta
     rows_by_lookback: tuple[np.ndarray, np.ndarray]
-    """Seconds, and the mean rows of a run that reads so far back."""
+    """A curve from how many seconds a run reads back, to the mean rows that it reads."""
     gaps: np.ndarray
-    """Pairs: a share of the recent rows, and the seconds from their key's previous row."""
+    """Each row holds a share of the recent rows, and the seconds since their key's previous row."""
     run: RunCounts
     billing: ScanBilling | None = None
 
@@ -96,7 +96,7 @@ class Events:
 
     source: str
     rows: int
-    """In the view's window."""
+    """The number of rows in the view's window."""
     rows_in_a_year: int
     added_per_month: float
     expired_per_month: float
@@ -151,7 +151,7 @@ class JobRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Measurement:
-    """One view. A part that could not be measured is None, and a note says why."""
+    """What was measured of one view. A part that could not be measured is None, and a note says why."""
 
     schedule: Schedule
     window: timedelta | None = None

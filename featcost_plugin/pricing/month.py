@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
+from featcost_plugin.pricing.arithmetic import product, sum_or_unknown
+from featcost_plugin.pricing.lines import Line, view_lines
 from featcost_plugin.pricing.prices import Entry, Ledger, Ledgers
 from featcost_plugin.pricing.tariffs import Tariff
-from featcost_plugin.pricing.work import Line, ViewWorkload, product, sum_or_unknown
+from featcost_plugin.pricing.work import ViewWorkload
 from featcost_plugin.result.cost import CostModel
 
 
@@ -18,15 +22,15 @@ class ViewMonth:
     model: CostModel
     tariff: Tariff
     lines: Sequence[Line]
-    priced: Sequence[Line] = field(init=False)
 
-    def __post_init__(self) -> None:
-        """Price the month's lines by the view's tariff."""
-        self.priced = self.tariff.price(self.work, self.model, self.lines)
+    @cached_property
+    def priced(self) -> Sequence[Line]:
+        """The month's lines at the view's tariff, with its shared and flat charges."""
+        return self.tariff.price(self.work, self.model, self.lines)
 
     def changed(self, work: ViewWorkload, model: CostModel | None = None) -> "ViewMonth":
         """Return the view's month priced again with another workload, or under another cost model."""
-        lines = work.lines(model or self.model)
+        lines = view_lines(work, model or self.model)
         if work.slowed_to or work.incremental:  # A job that others need goes on as it is.
             staying = [line for line in self.lines if line.stops == "never"]
             lines = [*staying, *(line for line in lines if line.stops != "never")]
@@ -84,9 +88,9 @@ def monthly_lines(works: Mapping[str, ViewWorkload], model: CostModel | None) ->
 
     A scan that views share is split by their rows, so that the parts add up.
     """
-    lines = {name: work.lines(model or work.native_model) for name, work in works.items()}
+    lines = {name: view_lines(work, model or work.native_model) for name, work in works.items()}
     parts = {}
-    for pool, pooled in _pools(line for view_lines in lines.values() for line in view_lines).items():
+    for pool, pooled in _pools(chain(*lines.values())).items():
         if len(rows := [size for line in pooled if (size := line.rows or line.quantity)]) > 1:
             parts[pool] = max(rows) / sum(rows)
     return {
@@ -94,9 +98,9 @@ def monthly_lines(works: Mapping[str, ViewWorkload], model: CostModel | None) ->
             replace(line, item=f"{line.item}, its part of a shared pass", part=parts[line.pool])
             if line.pool in parts
             else line
-            for line in view_lines
+            for line in lines[name]
         ]
-        for name, view_lines in lines.items()
+        for name in lines
     }
 
 

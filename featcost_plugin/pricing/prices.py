@@ -27,9 +27,9 @@ class Ledger(NamedTuple):
     """One cost figure of one view, split by what it takes to save each part."""
 
     removable: float
-    """Saved by removing the view."""
+    """The amount that removing the view saves."""
     stays: float
-    """Never saved."""
+    """The amount that is still paid once the view is gone."""
     pools: list[tuple[Hashable, float]]
     """Its amount in each shared pass, of which only what no other view needs is saved."""
     columns: Mapping[str, float]
@@ -51,7 +51,7 @@ class Ledger(NamedTuple):
 
 
 Ledgers = Mapping[str, Ledger]
-"""One view's, keyed by a figure of `Cost` or, for dollars, by what stops them. An unknown one is missing."""
+"""One view's known ledgers, each under a figure of `Cost` or, for dollars, the step that stops them."""
 
 
 @dataclass(frozen=True)

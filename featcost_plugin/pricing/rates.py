@@ -10,12 +10,8 @@ from featcost_plugin.result.cost import RateFit
 EVENT_BYTES = 100  # Assumed, wherever a rate or a size needs the width of a raw event.
 
 SCAN, SCAN_BYTES, STREAM = "scan_per_million_rows", "scan_per_tb", "stream_per_million_events"
-STATE, WRITE, READ, STORAGE = (
-    "state_per_gb_month",
-    "write_per_million",
-    "read_per_million",
-    "storage_per_gb_month",
-)
+STATE, STORAGE = "state_per_gb_month", "storage_per_gb_month"
+WRITE, READ = "write_per_million", "read_per_million"
 SLOT_HOUR, CREDIT = "per_slot_hour", "per_credit"
 PER_VIEW, PER_RUN = "per_view_month", "per_run"  # Only a fit gives these two.
 
@@ -23,7 +19,7 @@ PER_VIEW, PER_RUN = "per_view_month", "per_run"  # Only a fit gives these two.
 class Unit(NamedTuple):
     name: str
     size: float
-    """In rows, bytes or requests."""
+    """How many rows, bytes or requests make one unit."""
     usd: float
 
 

@@ -16,14 +16,14 @@ from featcost_plugin.result.cost import Stops
 AS_OFTEN = 1.1  # Recorded cadences that are this close are the same schedule.
 
 
-def rereader(work: ViewWorkload) -> Stops | None:
+def rereading_job(work: ViewWorkload) -> Stops | None:
     """Return which job, Feast's or the upstream one, needlessly reads everything at each run, if any does."""
     view, measured, settings = work.view, work.measured, work.settings
     if view.kind != "batch" or not view.is_plain:
         return None
     if settings.reads and settings.window == LIFETIME and not settings.distinct:
         return "upstream"
-    if measured.window or measured.schedule.full_share <= 0.5 or not (work.pulled and measured.sample):
+    if measured.window or measured.schedule.full_share <= 0.5 or not (work.is_pulled and measured.sample):
         return None
     # Such runs miss rows that are revised or come later than the overlap, and renew no key that expires.
     lag = max(end for _, end in view.materializations) - measured.feeds[0].end

@@ -1,9 +1,11 @@
 """The bytes that one entity takes in each online store, from the store's layout of Feast's records."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from math import ceil
 from statistics import fmean
+from typing import NamedTuple
 
 from featcost_plugin.pricing.measurements import Cell, Row, Sample, Words
 
@@ -19,6 +21,36 @@ TOAST_CHUNK = 1996
 LISTPACK_FIELDS = 512
 LISTPACK_VALUE = 64
 DYNAMODB_ITEM_OVERHEAD = 100
+WRITE_UNIT, READ_UNIT = 1024, 4096  # Bytes. DynamoDB rounds each request up to whole units.
+
+
+class EntitySize(NamedTuple):
+    """The mean size of one of a view's entities, in each store and in request units."""
+
+    sample: Sample
+    stored: Mapping[str, float]
+    serialized: float
+    write_units: float
+    read_units: float
+    shares: Mapping[str, float]
+    """Each column's share of the bytes."""
+
+    @classmethod
+    def of(cls, sample: Sample, entities: int, project: str, view: str) -> "EntitySize":
+        """Measure an entity's average size in an online store from a sample of rows."""
+        sizes: Counter[str] = Counter()
+        for row in sample.rows:
+            for cell in row.cells:
+                sizes[cell.name] += len(cell.name) + cell.value
+        items, whole = list(map(_item_bytes, sample.rows)), sizes.total()
+        return cls(
+            sample,
+            stored_bytes(sample, entities, project, view),
+            fmean(row.key + sum(cell.value for cell in row.cells) for row in sample.rows),
+            fmean(ceil(size / WRITE_UNIT) for size in items),
+            fmean(ceil(size / READ_UNIT) for size in items),
+            {name: size / whole for name, size in sizes.items()},
+        )
 
 
 def stored_bytes(sample: Sample, entities: int, project: str, view: str) -> dict[str, float]:
@@ -28,11 +60,11 @@ def stored_bytes(sample: Sample, entities: int, project: str, view: str) -> dict
         "sqlite": _sqlite(sample),
         "postgres": _postgres(sample) + (_text_index(sample.words, entities) if sample.words else 0),
         "redis": fmean(map(redis, sample.rows)),
-        "dynamodb": fmean(map(item_bytes, sample.rows)) + DYNAMODB_ITEM_OVERHEAD,
+        "dynamodb": fmean(map(_item_bytes, sample.rows)) + DYNAMODB_ITEM_OVERHEAD,
     }
 
 
-def item_bytes(row: Row) -> int:
+def _item_bytes(row: Row) -> int:
     """Size a DynamoDB item: a 32-character hash of the key, the time as text, and a map of features."""
     fixed = len("entity_id") + 32 + len("event_ts") + 25 + len("values") + 3
     return fixed + sum(1 + len(cell.name) + cell.value for cell in row.cells)

@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from featcost_plugin.config.costs import SharedResource
-from featcost_plugin.pricing.bill import Amount, Bill
+from featcost_plugin.pricing.arithmetic import weakest
+from featcost_plugin.pricing.bill import Bill, BilledAmount
+from featcost_plugin.pricing.lines import Line
 from featcost_plugin.pricing.rates import (
     PER_RUN,
     PER_VIEW,
@@ -22,7 +24,7 @@ from featcost_plugin.pricing.rates import (
     cost_of,
     fit_rates,
 )
-from featcost_plugin.pricing.work import Line, ViewWorkload, weakest
+from featcost_plugin.pricing.work import ViewWorkload
 from featcost_plugin.result.cost import Basis, BillSummary, CostModel, RateFit, Stops
 
 # What a shared resource can be split by -> the rates of the lines that measure it.
@@ -87,8 +89,8 @@ class Tariff:
 
         A view's own bill may be for an upstream job that has to stay.
         """
-        is_jobs = self.is_billed and line.stops == "materialization" and work.is_upstream_unpriced
-        return "never" if is_jobs and work.upstream_stops == "never" else line.stops
+        is_for_upstream_job = self.is_billed and line.stops == "materialization" and work.is_upstream_unpriced
+        return "never" if is_for_upstream_job and work.upstream_stops == "never" else line.stops
 
 
 class Tariffs(NamedTuple):
@@ -99,7 +101,7 @@ class Tariffs(NamedTuple):
     bill: BillSummary | None
     unbilled: Tariff
     shared: Sequence[tuple[SharedResource, float]] = ()
-    """With `unbilled`, for a view that does not exist yet."""
+    """Each shared resource's dollars a unit. With `unbilled`, they price a view that does not exist yet."""
 
     def _of_new_view(self, name: str) -> Tariff:
         """Return the tariff of a view with no bill: the common rates, and the shared resources it matches."""
@@ -129,8 +131,8 @@ def make_tariffs(
 
     `lines` are each view's as it really runs.
     """
-    typed = {name: work.settings.monthly_usd for name, work in works.items()}
-    billed = {name: Amount(usd) for name, usd in typed.items() if usd is not None}
+    declared = {name: work.settings.monthly_usd for name, work in works.items()}
+    billed = {name: BilledAmount(usd) for name, usd in declared.items() if usd is not None}
     billed |= bill.views if bill else {}
     uses = {name: _use([*lines[name], *_base(work, work.native_model)]) for name, work in works.items()}
     known = [
@@ -214,7 +216,7 @@ def _base(work: ViewWorkload, model: CostModel) -> list[Line]:
     """Return the lines for what a job costs however little it reads."""
     month = Line("base charge", 1, PER_VIEW, "estimated", _job_stops(work))
     runs = replace(month, item="starting each run", quantity=work.runs, rate=PER_RUN)
-    if not work.computed:
+    if not work.is_computed:
         return []
     return [month, runs] if model == "batch" else [month]
 

@@ -13,10 +13,11 @@ from featcost_plugin.pricing.measurements import DAY, MONTH, Measurements, Onlin
 from featcost_plugin.pricing.month import ViewMonth, monthly_lines, pool_scales
 from featcost_plugin.pricing.prices import Ledgers, Prices
 from featcost_plugin.pricing.rates import BIGQUERY_ON_DEMAND, default_rates
-from featcost_plugin.pricing.repeats import rereader
+from featcost_plugin.pricing.repeats import rereading_job
+from featcost_plugin.pricing.storage import EntitySize
 from featcost_plugin.pricing.tariffs import Tariffs, make_tariffs
 from featcost_plugin.pricing.totals import add_up
-from featcost_plugin.pricing.work import EntitySize, ViewWorkload
+from featcost_plugin.pricing.work import ViewWorkload
 from featcost_plugin.registry.catalog import Catalog, View
 from featcost_plugin.result.cost import Cost, CostModel, Totals
 from featcost_plugin.result.lifecycle import Reads
@@ -58,8 +59,8 @@ def _as_billed(work: ViewWorkload) -> ViewWorkload:
     Spread over the storage that is left, the bill would be saved a second time when the view is removed.
     """
     view = work.view
-    has_run = view.materializations or not view.enabled or not work.computed
-    if view.materialized or not has_run or (view.kind == "on_demand" and not view.online):
+    has_run = view.materializations or not view.enabled or not work.is_computed
+    if view.materialized or not has_run or view.is_computed_on_read:
         return work
     return replace(work, view=replace(view, online=True, enabled=True))
 
@@ -126,7 +127,7 @@ def _prices(
         {name: reprice(name, None, False) for name in months},
         [*measurements.notes, *catalog.pipelines.notes, *notes],
         reprice,
-        {name: job for name, work in works.items() if (job := rereader(work))},
+        {name: job for name, work in works.items() if (job := rereading_job(work))},
         measurements.digests,
         upstream_jobs(catalog, months),
         measurements.daily_rows,
@@ -153,11 +154,14 @@ def _workload(
     work = ViewWorkload(
         view, settings, config.pricing, measured, size, online, measured.schedule, leftover, per_month
     )
-    jobs, typed = catalog.pipelines.of(view.name), {name for name, v in config.views.items() if v.reads}
-    partly_typed = {
-        job.name for job in jobs if job.origin != "code" and job.views & typed and job.views - typed
+    jobs, declared = (
+        catalog.pipelines.of(view.name),
+        {name for name, entry in config.views.items() if entry.reads},
+    )
+    partly_declared_jobs = {
+        job.name for job in jobs if job.origin != "code" and job.views & declared and job.views - declared
     }
-    return replace(work, jobs_upstream=jobs, partly_typed=partly_typed)
+    return replace(work, jobs_upstream=jobs, partly_declared_jobs=partly_declared_jobs)
 
 
 def _leftover(view: View, catalog: Catalog, online: OnlineStore) -> str | None:
@@ -181,7 +185,7 @@ def _notes(
     notes = []
     if unknown := [name for name, cost in costs.items() if getattr(cost, objective) is None]:
         notes.append(f"The cost of {', '.join(unknown)} is unknown, so totals and savings leave it out.")
-    guessed = sum(work.computed and work.measured.schedule.basis == "assumed" for work in works.values())
+    guessed = sum(work.is_computed and work.measured.schedule.basis == "assumed" for work in works.values())
     if guessed:
         notes.append(
             f"The registry shows no cadence for {guessed} of {len(works)} views, so a daily run is assumed. "

@@ -65,7 +65,7 @@ def inputs_from_refs(refs: Iterable[str]) -> tuple[Input, ...]:
     inputs = []
     for view, names in sorted(columns.items()):
         name, _, tag = view.partition("@")
-        digits = tag.lstrip("version")
+        digits = tag.lower().lstrip("version")
         inputs.append(
             Input(name, tuple(dict.fromkeys(names)), version=int(digits) if digits.isdigit() else None)
         )
@@ -197,6 +197,11 @@ class View:
     def materialized(self) -> bool:
         """Whether `feast materialize` runs for it."""
         return self.enabled and (self.online or self.offline)
+
+    @property
+    def is_computed_on_read(self) -> bool:
+        """Whether it is an on-demand view that stores nothing, and so is computed for each request."""
+        return self.kind == "on_demand" and not self.online
 
     @property
     def is_plain(self) -> bool:

@@ -25,6 +25,8 @@ from featcost_plugin.registry.scripts import defining
 
 @dataclass(frozen=True)
 class Definitions:
+    """What the repo's files define, as a catalog and as Feast's own objects."""
+
     catalog: Catalog
     """What `feast apply` would register. It lacks whatever the `failures` define."""
     failures: dict[str, str]
@@ -34,7 +36,6 @@ class Definitions:
     services: Sequence[Any] = ()
     entities: Sequence[Any] = ()
     permissions: Sequence[Any] = ()
-    """Feast's own objects."""
 
 
 def repo_files(repo: Path) -> list[Path]:

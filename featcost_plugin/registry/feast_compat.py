@@ -43,7 +43,7 @@ class FeatureStore(feast.FeatureStore):
 # Registry objects
 
 WITHOUT_CODE: dict[str, Any] = {"skip_udf": True} if RELEASE >= (0, 64) else {}
-"""For a call that lists views. An older Feast always loads their stored code."""
+"""The argument that lists views without loading their stored code. An older Feast always loads it."""
 
 
 def list_views(store: feast.FeatureStore, project: str) -> list[Any]:

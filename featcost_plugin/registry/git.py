@@ -30,3 +30,8 @@ def base_commit(repo: Path) -> str:
         if commit := git(repo, "merge-base", "HEAD", branch):
             return commit.decode().strip()
     return "HEAD^1" if git(repo, "rev-parse", "--verify", "HEAD^2") else "HEAD"
+
+
+def git_root(repo: Path) -> Path:
+    """Return the top of the work tree around the repo, or the repo itself outside one."""
+    return next((folder for folder in (repo, *repo.parents) if (folder / ".git").exists()), repo)

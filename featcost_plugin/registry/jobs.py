@@ -52,7 +52,7 @@ class Job:
     views: frozenset[str] = frozenset()
     """The views that need it, directly or through other jobs."""
     direct_views: frozenset[str] = frozenset()
-    """Those that read its own table."""
+    """The views that read its table themselves."""
     children: tuple[str, ...] = ()
     """The jobs of views that read its table."""
     outside_readers: tuple[str, ...] = ()

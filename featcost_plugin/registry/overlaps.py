@@ -19,7 +19,7 @@ class Location:
     sql: str = ""  # the table's full name, or the query in brackets
     dbt_model: str = ""  # as `feast dbt import` tags it
 
-    def holds(self, path: str) -> bool:
+    def overlaps_path(self, path: str) -> bool:
         """Return whether this location is that file or folder, around it or inside it."""
         other = Location(path.rstrip("/"))
         return self.reads(other) or other.reads(self)
@@ -38,8 +38,8 @@ def overlaps(sources: Mapping[str, Any], logs: Mapping[str, Any] | None = None) 
 
     A log is listed only for the sources that read all of it: its folder often holds other files too.
     """
-    locations = {name: _place(source) for name, source in sources.items()}
-    logged = {name: _place(source) for name, source in (logs or {}).items()}
+    locations = {name: _location(source) for name, source in sources.items()}
+    logged = {name: _location(source) for name, source in (logs or {}).items()}
     return {
         name: frozenset(
             [
@@ -63,10 +63,10 @@ def table_query(source: Any) -> str | None:
 
 def locate(source: Any) -> Location:
     """Return where one of Feast's sources keeps its rows."""
-    return replace(_place(source), dbt_model=(source.tags or {}).get("dbt.model", ""))
+    return replace(_location(source), dbt_model=(source.tags or {}).get("dbt.model", ""))
 
 
-def _place(source: Any) -> Location:
+def _location(source: Any) -> Location:
     """Return a source's normalised path, or else its table, or else the words of its query."""
     if path := getattr(source, "path", None):
         path = str(path).removeprefix("file://")

@@ -1,9 +1,8 @@
 """Open a Feast repo for reading."""
 
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, chdir, contextmanager, redirect_stdout
 from pathlib import Path
 
 from feast.repo_config import load_repo_config
@@ -13,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from featcost_plugin.errors import FeatcostError, OutageError, cause, explain_import
 from featcost_plugin.registry.feast_compat import keeping_signal_handlers
-from featcost_plugin.registry.git import git
+from featcost_plugin.registry.git import git_root
 from featcost_plugin.registry.read_only import ReadOnlyStore
 from featcost_plugin.registry.store_yaml import check_store_yaml, explain_failure
 
@@ -37,12 +36,9 @@ def _inside(repo: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def importing_from_git_root(repo: Path) -> Iterator[None]:
+def importing_from_git_root(repo: Path) -> AbstractContextManager[None]:
     """Let the packages at the top of the repo's git work tree be imported, after any that are installed."""
-    root = git(repo, "rev-parse", "--show-toplevel")
-    with _importable(Path(os.fsdecode(root).removesuffix("\n")) if root else repo, len(sys.path)):
-        yield
+    return _importable(git_root(repo), len(sys.path))
 
 
 @contextmanager

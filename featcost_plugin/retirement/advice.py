@@ -1,8 +1,7 @@
 """Whether recorded advice still holds. The plan, its patch and `featcost diff` all ask `objections`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 
 from featcost_plugin.changes import (
@@ -18,68 +17,20 @@ from featcost_plugin.config import Config
 from featcost_plugin.registry.catalog import Catalog, Consumer
 from featcost_plugin.result import ViewResult
 from featcost_plugin.result.evidence import ModelResult
-from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.result.run import Run
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.history.following import (
-    AdvisedTrim,
-    Retirements,
     advised_changes,
-    advised_trims,
+    last_audit,
     last_confirming_run,
     models_reading,
-    newest_set_run,
-    retirements_by_run,
 )
-from featcost_plugin.retirement.history.what_if import without_what_ifs
 from featcost_plugin.retirement.redeploy import failed_verifications, was_read
 from featcost_plugin.retirement.services import replacement_services
 from featcost_plugin.verdict.finding import Finding
 
-_MODELS_OWN = (
-    "model code",
-    "saved model",
-)  # Readers that a model leaves behind, and that the steps wait for.
-
-
-class RecordedEvidence:
-    """A project's recorded runs, with the settings and the date by which their advice is judged now."""
-
-    def __init__(
-        self, runs: Sequence[Run], config: Config, today: date, reads: Mapping[str, Reads] | None = None
-    ) -> None:
-        self.runs = without_what_ifs(runs)
-        self.config = config
-        self.exemptions = config.exemptions(today)
-        by_run = retirements_by_run(self.runs)
-        self.retirements: Retirements = by_run[-1]
-        self.newest_set_run = newest_set_run(self.retirements)
-        self.declared_unread = config.declared_unread
-        self.reads_now = reads or {}
-        self.ever_retiring = {view for views in [*by_run, self.declared_unread] for view in views}
-        self.trims = advised_trims(self.runs)
-        self.latest_views = {view.name: view for run in self.runs[-1:] for view in run.report.views}
-
-    def rests_on_word(self, view: str) -> bool:
-        """Return whether the only ground for retiring a view is its owner's word that nothing reads it."""
-        if view not in self.retirements:
-            return view in self.declared_unread
-        is_proven = view in self.latest_views and self.latest_views[view].reason_code == "unread"
-        return self.retirements[view].view.reason_code == "declared_unread" and not is_proven
-
-    @cached_property
-    def trim_with(self) -> dict[Change, AdvisedTrim]:
-        """For each dropped column or slower schedule, the newest trim that advises it."""
-        return {change: advised for advised in self.trims for change in advised.changes}
-
-    @cached_property
-    def unlisted_models(self) -> list[ModelResult]:
-        """The latest run's models that `featcost.yaml` lacks, which may well be deployed all the same.
-
-        A run that cannot audit a model lists no views for it, so each is as it was last audited.
-        """
-        audited = {model.name: model for run in self.runs for model in run.report.models if model.views}
-        latest = self.runs[-1].report.models if self.runs else []
-        return [audited.get(model.name, model) for model in latest if model.name not in self.config.models]
+_LEFT_BY_A_MODEL = ("model code", "saved model")
+"""The kinds of reader that a model leaves behind, and that the steps wait for."""
 
 
 def models_needing(subject: ViewOrFeature, config: Config, catalog: Catalog) -> dict[str, Consumer]:
@@ -123,7 +74,7 @@ def _against_retirement(
                 yield Finding("child_waits", view=child)
         registered = catalog.views[view]
         is_off = not registered.enabled if catalog.can_disable else not registered.materialized
-        if is_off and evidence.rests_on_word(view):
+        if is_off and evidence.is_only_declared_unread(view):
             yield Finding("only_owners_word")
     else:
         yield from _last_verdict(view, evidence)
@@ -133,8 +84,8 @@ def _against_retirement(
 def _withdrawals(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Iterator[Finding]:
     """Yield the reasons why a view cannot be in the plan, such as an exemption or a newer confirmed set."""
     yield from _exemptions(catalog.downstream([view]), evidence)
-    if evidence.rests_on_word(view):
-        yield from _against_word(view, evidence, catalog)
+    if evidence.is_only_declared_unread(view):
+        yield from _against_declared_unread(view, evidence, catalog)
     if not (retirement := evidence.retirements.get(view)):
         return
     if retirement.removed:
@@ -145,7 +96,7 @@ def _withdrawals(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Ite
         yield Finding("superseded", run=newest)
 
 
-def _against_word(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Iterator[Finding]:
+def _against_declared_unread(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Iterator[Finding]:
     """Yield whatever contradicts an owner's word that nothing reads a view."""
     if view not in evidence.declared_unread:
         yield Finding("word_withdrawn")
@@ -165,19 +116,19 @@ def _against_word(view: str, evidence: RecordedEvidence, catalog: Catalog) -> It
 
 def _holds(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Iterator[Finding]:
     """Yield the reasons why the next step of a view in the plan must wait."""
-    if evidence.rests_on_word(view):
+    if evidence.is_only_declared_unread(view):
         return
     retirement, latest = evidence.retirements[view], evidence.runs[-1]
     advice = _Advice(view, retirement.run, retirement.view, evidence, catalog)
     children = catalog.downstream([view]) - {view}
     yield from _failed_verification(view, evidence)
     yield from advice.untested(
-        readers=(reader for reader in catalog.readers(view) if reader.kind not in _MODELS_OWN),
+        readers=(reader for reader in catalog.readers(view) if reader.kind not in _LEFT_BY_A_MODEL),
         views=(child for child in children if not is_planned(child, evidence, catalog)),
     )
     yield from advice.pinned()
     yield from _unlisted(view, evidence)
-    yield from advice.under_old_promise()
+    yield from advice.without_error_limit()
     now, audited = evidence.latest_views.get(view, ViewResult(name=view)), models_reading(latest.report, view)
     if now.verdict == "blocked" and (waiting := sorted(advice.models.keys() & audited)):
         yield Finding("unconfirmed_for_others", names=tuple(waiting))
@@ -188,13 +139,10 @@ def _holds(view: str, evidence: RecordedEvidence, catalog: Catalog) -> Iterator[
 def _last_verdict(view: str, evidence: RecordedEvidence) -> Iterator[Finding]:
     """Yield what the last run that judged a view outside the plan holds against retiring it."""
     for run in reversed(evidence.runs):
-        if judged := next(
-            (result for result in run.report.views if result.name == view and result.verdict), None
-        ):
+        judged = next((result for result in run.report.views if result.name == view), None)
+        if judged and judged.verdict:
             if models := sorted(models_reading(run.report, view)):
-                yield Finding(
-                    "not_confirmed", names=tuple(models), run=run.number, detail=str(judged.verdict)
-                )
+                yield Finding("not_confirmed", names=tuple(models), run=run.number, detail=judged.verdict)
             elif judged.reads and judged.reads.count:
                 yield Finding("reads_seen", run=run.number)
             return
@@ -210,9 +158,9 @@ def _against_trim(
     if advised := evidence.trim_with.get(change):
         advice = _Advice(subject, advised.run, advised.view, evidence, catalog)
         yield from trims_switched_off(change.view, config, catalog)
-        yield from advice.apart_from_the_plan()
+        yield from advice.not_tested_with_plan()
         if advised.rests_on_labels:
-            yield from advice.under_old_promise()
+            yield from advice.without_error_limit()
         if isinstance(change, SlowRefresh):
             yield from _against_schedule(change, advice)
         else:
@@ -237,7 +185,7 @@ def _against_schedule(change: SlowRefresh, advice: "_Advice") -> Iterator[Findin
         if (most := config.settings_of(view).max_staleness) is not None and most < change.every:
             yield Finding("too_stale", view=view)
     replacements = replacement_services(catalog, config, [advice.run])
-    readers = [reader for reader in catalog.readers(change.view) if reader.kind not in _MODELS_OWN]
+    readers = [reader for reader in catalog.readers(change.view) if reader.kind not in _LEFT_BY_A_MODEL]
     yield from advice.untested(reader for reader in readers if str(reader) not in replacements)
 
 
@@ -251,7 +199,7 @@ def _against_column(change: DropColumn, advice: "_Advice", had_readers: bool) ->
     children = [child for child in catalog.children(feature) if not is_planned(child, evidence, catalog)]
     if had_readers:  # Code that reads a model's column is changed in one of the steps.
         yield from advice.untested(
-            (reader for reader in catalog.readers(feature) if reader.kind not in ("code", *_MODELS_OWN)),
+            (reader for reader in catalog.readers(feature) if reader.kind not in ("code", *_LEFT_BY_A_MODEL)),
             children,
         )
     elif names := [*children, *map(str, catalog.readers(feature))]:
@@ -347,17 +295,16 @@ class _Advice:
                 if self.subject in (pin, view_of(pin)) or pin == view_of(self.subject):
                     yield Finding("pinned_since", model=name, names=(str(pin),))
 
-    def under_old_promise(self) -> Iterator[Finding]:
+    def without_error_limit(self) -> Iterator[Finding]:
         """Yield an objection to advice from a run that had no limit on error, until an audit applies one."""
         report = self.run.report
         losses = [loss for plan in (report.retirement, report.column_advice) if plan for loss in plan.losses]
-        audits = [run.number for run in self.evidence.runs if run.report.command == "audit"]
-        is_open = self.models or max(audits, default=0) <= self.run.number
+        is_open = self.models or (last_audit(self.evidence.runs) or self.run).number <= self.run.number
         readers = models_reading(report, view_of(self.subject))
         if is_open and any(loss.limit is None and loss.model in readers for loss in losses):
             yield Finding("old_promise", run=self.run.number)
 
-    def apart_from_the_plan(self) -> Iterator[Finding]:
+    def not_tested_with_plan(self) -> Iterator[Finding]:
         """Yield an objection to a trim that affects a model, unless it was tested together with the plan."""
         evidence, newest = self.evidence, last_confirming_run(self.evidence.runs)
         if not self.models:

@@ -40,18 +40,6 @@ class PlanContext:
         settings = self.config.models[model]
         return settings.owner or settings.reader(model, self.catalog).settings.owner
 
-    def services(self, subject: ViewOrFeature) -> list[str]:
-        """Return the names of the feature services that need a view or a column."""
-        return [reader.name for reader in self.catalog.readers(subject) if reader.kind == "feature service"]
-
-    def code_places(self, subject: ViewOrFeature) -> list[str]:
-        """Return each `file:line` that reads a view or a column, or names a service that does."""
-        mentions = self.catalog.service_mentions
-        return [
-            *(reader.name for reader in self.catalog.readers(subject) if reader.is_code),
-            *(place for service in self.services(subject) for place in mentions.get(service, ())),
-        ]
-
     def sharing_source(self, view: View) -> list[str]:
         """Return the other views that read a view's source, themselves or in the job that computes them."""
         data = self.catalog.same_data(view.source)

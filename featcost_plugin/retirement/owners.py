@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from featcost_plugin.errors import FeatcostError, suggest
+from featcost_plugin.pricing.arithmetic import sum_or_unknown
 from featcost_plugin.pricing.totals import known_sums
-from featcost_plugin.pricing.work import sum_or_unknown
 from featcost_plugin.result import Report, Service
 from featcost_plugin.result.cost import Saving, Trim
 from featcost_plugin.result.evidence import ModelResult

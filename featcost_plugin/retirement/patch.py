@@ -4,13 +4,16 @@ from typing import get_args
 
 from featcost_plugin.config.project import Project
 from featcost_plugin.phrases import listing
+from featcost_plugin.registry.git import git_root
 from featcost_plugin.result.plan import ManualEdit, Patch, Stage
 from featcost_plugin.retirement.editing.editor import make_edits
 from featcost_plugin.retirement.editing.edits import Edit
 from featcost_plugin.retirement.editing.tree import unified_diff
 from featcost_plugin.retirement.plan import PlannedRetirement, PlannedTrim, RetirementPlan, next_step
-from featcost_plugin.retirement.steps import IF_NO_READER, DisableUnreadView, PlanStep, Reschedule
-from featcost_plugin.usage.code.files import git_root
+from featcost_plugin.retirement.steps import PlanStep
+from featcost_plugin.retirement.steps.readers import IF_NO_READER
+from featcost_plugin.retirement.steps.trims import Reschedule
+from featcost_plugin.retirement.steps.views import DisableUnreadView
 
 _ORDER = ("rescheduled", "dropped", *get_args(Stage))
 """What needs no redeploy comes first. A step that is not listed has no edit."""

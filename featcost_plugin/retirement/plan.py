@@ -9,13 +9,9 @@ from featcost_plugin.changes import Change, ChangeSet, FeatureRef, RetireView
 from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.result import ViewResult
 from featcost_plugin.result.plan import Stage
-from featcost_plugin.retirement.advice import (
-    RecordedEvidence,
-    is_planned,
-    objections,
-    trims_switched_off,
-)
+from featcost_plugin.retirement.advice import is_planned, objections, trims_switched_off
 from featcost_plugin.retirement.context import PlanContext
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.history.following import AdvisedTrim, Retirement
 from featcost_plugin.retirement.serving import is_stopped
 from featcost_plugin.retirement.steps import PlanStep, retirement_steps, trim_steps, unread_view_steps
@@ -26,6 +22,8 @@ SWITCHED_OFF = ("stopped", "disabled", "removed")
 
 @dataclass(frozen=True)
 class PlannedRetirement:
+    """One view of the plan, with the steps that retire it."""
+
     name: str
     owner: str
     retirement: Retirement | None
@@ -48,7 +46,7 @@ class PlannedRetirement:
 @dataclass(frozen=True)
 class PlannedTrim:
     name: str
-    """The view's."""
+    """The name of the view to trim."""
     owner: str
     advised: AdvisedTrim
     steps: Sequence[PlanStep]
@@ -71,9 +69,9 @@ class RetirementPlan:
     evidence: RecordedEvidence
     context: PlanContext
     views: Sequence[PlannedRetirement]
-    """A view comes before those that it is computed from."""
+    """The views to retire, each before those that it is computed from."""
     trims: Sequence[PlannedTrim]
-    """Those that need no redeploy come first."""
+    """The trims to make, starting with those that need no redeploy."""
     views_left_out: Sequence[tuple[str, Finding]]
     trims_left_out: Sequence[tuple[str, Finding]]
 
@@ -115,11 +113,7 @@ def draft_plan(catalog: Catalog, evidence: RecordedEvidence) -> RetirementPlan:
         else:
             trims.append(advised)
     trims.sort(
-        key=lambda planned_trim: (
-            planned_trim.trim.needs_redeploy,
-            -(planned_trim.trim.share or 0),
-            planned_trim.view.name,
-        )
+        key=lambda advised: (advised.trim.needs_redeploy, -(advised.trim.share or 0), advised.view.name)
     )
     changes: list[Change] = [change for advised in trims for change in advised.changes]
     context = replace(context, changes=context.changes | changes)
@@ -143,7 +137,6 @@ def _against_whole_trim(
 
     Those are a model's `trims: false`, and the loss of a column that is to be read in place of a duplicate.
 
-    The original is the column that readers would use in place of a duplicate.
     """
     catalog = context.catalog
     for change in sorted(advised.changes, key=str):
@@ -164,7 +157,7 @@ def _planned_retirement(
     if not retirement and name in evidence.latest_views:
         retirement = Retirement(evidence.runs[-1], latest)
     owner = context.catalog.views.get(name, latest).owner or latest.owner
-    is_declared = evidence.rests_on_word(name)
+    is_declared = evidence.is_only_declared_unread(name)
     steps = unread_view_steps(name, context) if is_declared else retirement_steps(name, context, latest.reads)
     return PlannedRetirement(
         name, owner or (retirement.view.owner if retirement else ""), retirement, steps, hold

@@ -18,7 +18,7 @@ class Proof:
     """What is seen today of one removed view."""
 
     alarms: Sequence[Finding]
-    """That it is still paid for."""
+    """The signs that the view is still being paid for."""
     billed_usd: float
     """What it cost a month on its own bill, if a later bill is without it."""
     stopped_jobs: dict[str, float]

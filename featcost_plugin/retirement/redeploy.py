@@ -1,6 +1,7 @@
 """Whether a model has really been retrained without what is leaving, by its own file and by `verify`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from featcost_plugin.changes import ChangeSet, FeatureRef, ViewOrFeature, removal_of, view_of
 from featcost_plugin.config import Config
@@ -39,7 +40,8 @@ def advice_for(name: str, runs: Sequence[Run], catalog: Catalog) -> tuple[int, M
     for run, model in _audits_of(name, runs):
         advised = advised_changes(run.report)
         subjects: list[ViewOrFeature] = [*advised.views, *advised.columns]
-        if leaving := [one for one in subjects if was_read(one, model) and _is_registered(one, catalog)]:
+        read = (subject for subject in subjects if was_read(subject, model))
+        if leaving := [subject for subject in read if _is_registered(subject, catalog)]:
             return run.number, model, ChangeSet(map(removal_of, leaving))
     return None
 
@@ -64,14 +66,13 @@ def undo_digests(runs: Sequence[Run], config: Config, catalog: Catalog) -> set[s
     digests = set()
     for name, settings in config.models.items():
         now, reader = catalog.saved_models.get(name), settings.reader(name, catalog)
+        views = catalog.upstream(reader.views)
         for run, audited in _audits_of(name, runs):
             if not (digest := audited.saved_model and audited.saved_model.digest):
                 continue
-            since = (one for later in runs if later.number >= run.number for one in later.verifications)
-            is_verified = {one.model: one.passed for one in since}.get(name)
-            reads_less = audited.features - reader.features or {*audited.views} - catalog.upstream(
-                reader.views
-            )
+            since = chain(*(later.verifications for later in runs if later.number >= run.number))
+            is_verified = {verification.model: verification.passed for verification in since}.get(name)
+            reads_less = audited.features - reader.features or {*audited.views} - views
             if is_verified or (reads_less and now and now.digest not in ("", digest)):
                 digests.add(digest)
     return digests

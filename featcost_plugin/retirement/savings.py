@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from featcost_plugin.pricing.work import sum_or_unknown
+from featcost_plugin.pricing.arithmetic import sum_or_unknown
 from featcost_plugin.result import ViewResult
 from featcost_plugin.result.cost import Saving
 from featcost_plugin.result.plan import Realised

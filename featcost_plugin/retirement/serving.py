@@ -1,6 +1,7 @@
 """What the registry says is served, and what must be materialized for it."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from math import ceil
@@ -31,26 +32,18 @@ def alarms(catalog: Catalog, retiring: Collection[str] = ()) -> list[Finding]:
 
     For the `retiring` views, `online=False` is known to mean stopped.
     """
-    frozen: dict[str, list[str]] = {}
-    failing: dict[str, list[str]] = {}
+    clients = defaultdict(list)
     for client in catalog.clients:
         views = _requested(catalog, client.views)
         # Views that were never online and are read only among themselves serve training or batch scoring.
         is_served = any(view.online or view.materializations for view in views)
         for view in views:
             if not view.enabled:
-                failing.setdefault(view.name, []).append(str(client))
+                clients["disabled_but_read", view.name].append(str(client))
             elif _is_frozen(view) and (is_served or view.name in retiring):
-                frozen.setdefault(view.name, []).append(str(client))
+                clients["stopped_but_read", view.name].append(str(client))
     return [
-        *(
-            Finding("disabled_but_read", view=name, names=tuple(readers))
-            for name, readers in sorted(failing.items())
-        ),
-        *(
-            Finding("stopped_but_read", view=name, names=tuple(readers))
-            for name, readers in sorted(frozen.items())
-        ),
+        *(Finding(code, view=name, names=tuple(names)) for (code, name), names in sorted(clients.items())),
         *(
             Finding("disabled_input", view=parent.view, names=(view.name,))
             for view in catalog.views.values()

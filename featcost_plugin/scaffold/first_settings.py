@@ -1,7 +1,6 @@
 """Write a first `featcost.yaml`, for the models that were found and the labels that fit them."""
 
 import logging
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,10 +16,11 @@ from featcost_plugin.dataset.labels.cells import fold
 from featcost_plugin.dataset.labels.files import read_file
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.models.mlflow import Mlflow
+from featcost_plugin.pipelines.manifest import PROJECT_FILE
 from featcost_plugin.registry.catalog import Catalog, Consumer
-from featcost_plugin.scaffold.dbt_project import find_dbt_targets
-from featcost_plugin.scaffold.found_models import FoundModel, find_models
+from featcost_plugin.scaffold.discovery import DiscoveredModel, find_models
 from featcost_plugin.scaffold.saved_files import paths_around
+from featcost_plugin.usage.code.files import Tree, relative_path
 
 _TIMESTAMP = LabelSettings.model_fields["timestamp"].default
 _ROLE_TAG = "feast.io/field-role"
@@ -86,10 +86,12 @@ def write_config(repo: Path, catalog: Catalog, mlflow: Mlflow | None = None) -> 
 
 def _pipelines(repo: Path) -> str:
     """Return the entry for a dbt project in the work tree. It is a comment unless just one is built."""
-    if not (targets := find_dbt_targets(repo)):
+    projects = [Path(file) for file in Tree(repo).files if Path(file).name == PROJECT_FILE]
+    targets = [file.with_name("target").as_posix() for file in projects if "dbt_packages" not in file.parts]
+    if not targets:
         return ""
     built = [target for target in targets if (repo / target / "manifest.json").is_file()]
-    entry = f"pipelines: {{dbt: {_quoted(targets[0])}}}"
+    entry = f"pipelines: {{dbt: {_quoted((built or targets)[0])}}}"
     about = "# dbt's manifest says which jobs stop with a view, and what they read."
     return (
         f"\n{about}\n{entry}\n" if len(built) == 1 else f"\n{about} Run `dbt compile`, then set:\n# {entry}\n"
@@ -122,7 +124,7 @@ def _plain(name: str) -> str:
     return re.sub(r"_?labels?_?", "", fold(name.partition(".")[0]))
 
 
-def _names(model: FoundModel) -> set[str]:
+def _names(model: DiscoveredModel) -> set[str]:
     """Return what a model's labels may be named after: the model, its service or its saved file.
 
     The labels of `churn_v2` may also be named `churn`.
@@ -131,7 +133,7 @@ def _names(model: FoundModel) -> set[str]:
     return {_plain(form) for name in names for form in (name, re.sub(r"_v\d+$", "", name))} - {""}
 
 
-def _label_sources(repo: Path, catalog: Catalog, models: Sequence[FoundModel]) -> Iterator[_LabelSource]:
+def _label_sources(repo: Path, catalog: Catalog, models: Sequence[DiscoveredModel]) -> Iterator[_LabelSource]:
     """Yield the label views, the repo's tables named "label", and the work tree's named after a model."""
     for view in catalog.views.values():
         if view.kind == "label":
@@ -156,17 +158,17 @@ def _label_sources(repo: Path, catalog: Catalog, models: Sequence[FoundModel]) -
             columns = tuple(name for name in table.columns if name and "__index_level_" not in name)
             # A view's own source may be named like a model too.
             if len(table) and (path in labelled or features.isdisjoint(map(fold, columns))):
-                setting = _quoted(Path(os.path.relpath(path, repo)).as_posix())
+                setting = _quoted(relative_path(path, repo))
                 yield _LabelSource(setting, path.name, columns, columns)
 
 
-def _models(repo: Path, catalog: Catalog, models: Sequence[FoundModel]) -> Iterator[str]:
+def _models(repo: Path, catalog: Catalog, models: Sequence[DiscoveredModel]) -> Iterator[str]:
     """Yield the entry of each model or, where none was found, one to fill in."""
     if not models:
         view = next((view for view in catalog.views.values() if view.columns), None)
         # Only a comment: the audit takes a list for all that the model reads, and advises dropping the rest.
         example = f"   # each like {_quoted(str(view.features[0]))}" if view else ""
-        blank = FoundModel("my_model", Consumer("model", "", ()))
+        blank = DiscoveredModel("my_model", Consumer("model", "", ()))
         yield _NO_SERVICE + _entry(
             blank, [f"features:{example}"], f"the join keys, {_TIMESTAMP}", *_hints([], [])
         )
@@ -181,7 +183,7 @@ def _models(repo: Path, catalog: Catalog, models: Sequence[FoundModel]) -> Itera
         yield entry + ("" if model.source else _leave_out(model.reader, catalog))
 
 
-def _what_it_reads(model: FoundModel) -> Iterator[str]:
+def _what_it_reads(model: DiscoveredModel) -> Iterator[str]:
     """Yield the lines that name a model's file, and its service or list. A copy is the last resort."""
     if model.source:
         yield f"model: {_quoted(model.source)}   # check that this is the deployed one"
@@ -199,7 +201,7 @@ def _what_it_reads(model: FoundModel) -> Iterator[str]:
 
 
 def _labels(
-    model: FoundModel, needs: list[str], sources: list[_LabelSource], is_alone: bool
+    model: DiscoveredModel, needs: list[str], sources: list[_LabelSource], is_alone: bool
 ) -> tuple[str, str]:
     """Return what follows `labels:` and `target:`: a guess where only one fits, and otherwise hints."""
     taken = set(map(fold, needs))
@@ -253,7 +255,7 @@ def _hints(fits: list[_LabelSource], targets: list[str]) -> tuple[str, str]:
     return labels, f"   # the column to predict{perhaps}"
 
 
-def _entry(model: FoundModel, reads: list[str], needs: str, labels: str, target: str) -> str:
+def _entry(model: DiscoveredModel, reads: list[str], needs: str, labels: str, target: str) -> str:
     """Return one model's lines. A saved model needs no word on its learner or its inputs."""
     learner = "   # lightgbm, forest or linear"
     if model.learner:

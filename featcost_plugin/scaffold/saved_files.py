@@ -12,7 +12,8 @@ from featcost_plugin.models.files import HEAD_BYTES, PICKLE_SUFFIXES, ModelFile,
 from featcost_plugin.models.inspection import Inspection, inspect_model, outline_of, reading, stand_in_for
 from featcost_plugin.models.mlflow import LOCAL_FOLDERS, Mlflow
 from featcost_plugin.models.outline import Outline
-from featcost_plugin.usage.code.files import git_root
+from featcost_plugin.registry.git import git_root
+from featcost_plugin.usage.code.files import relative_path
 
 _DEEPEST = 5  # folders below the top of the work tree
 _LARGEST = 2**30
@@ -34,7 +35,7 @@ class SavedFile:
 def find_saved_files(repo: Path) -> Iterator[SavedFile]:
     """Yield the models in the work tree, also those that git ignores, as it mostly does."""
     for path in filter(_may_be_model, paths_around(repo)):
-        source = Path(os.path.relpath(path, repo)).as_posix()
+        source = relative_path(path, repo)
         try:
             for file in _entries(read_model_file(source, repo, Mlflow())):
                 inspection = inspect_model(file)

@@ -18,7 +18,7 @@ class TrainingCode:
     """The files that make a model, each with the built-in learners that are like its models."""
 
     def __init__(self, repo: Path) -> None:
-        tree = Tree(repo, (), ())
+        tree = Tree(repo)
         texts = {file: tree.text(file) for file in tree.files if file.endswith((".py", ".ipynb"))}
         self._kinds = {file: kinds for file, text in texts.items() if (kinds := _kinds_in(text))}
         self._texts = {file: texts[file] for file in self._kinds}

@@ -13,7 +13,7 @@ import requests
 from featcost_plugin.config.operations import UsageSettings
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.catalog import Catalog
-from featcost_plugin.usage.traffic import Traffic, is_computed_on_read, unexplained_values
+from featcost_plugin.usage.traffic import Traffic, unexplained_values
 
 TOKEN_VARIABLE = "FEATCOST_PROMETHEUS_TOKEN"
 _VALUES = "feast_online_features_status_total"  # A view has no series until it is first read.
@@ -36,7 +36,7 @@ def read_prometheus(settings: UsageSettings, catalog: Catalog, until: datetime) 
     """Count the values of each view that the feature servers gave out."""
     server = _Prometheus(settings, until)
     seen, complete, was_searched = _values_read(server), _was_watching(server), _was_searched(server)
-    computed = {name: view for name, view in catalog.views.items() if is_computed_on_read(view)}
+    computed = {name: view for name, view in catalog.views.items() if view.is_computed_on_read}
     counts = {name: float(seen[name]) for name in catalog.views if name not in computed}
     unexplained = unexplained_values(counts, catalog)
     for name, view in computed.items():

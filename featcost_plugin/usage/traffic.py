@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from featcost_plugin.registry.catalog import Catalog, Consumer, View
+from featcost_plugin.registry.catalog import Catalog, Consumer
 
 IN_FLIGHT_SHARE = 0.001  # A scrape can fall between the views of one request.
 
@@ -16,16 +16,11 @@ class Traffic:
     counts: Mapping[str, float]
     """The reads of each view that the source has a count for."""
     unexplained: Mapping[str, float]
-    """Those of them that no known consumer could have made."""
+    """The reads of each view that no known consumer could have made."""
     complete: bool
     """Whether the servers were recording for the whole period."""
     may_hide_searches: bool
     """Whether a search by keyword could have read a view's text without a record."""
-
-
-def is_computed_on_read(view: View) -> bool:
-    """Return whether the view is computed for each request, and so has no stored values to count."""
-    return view.kind == "on_demand" and not view.online
 
 
 def values_per_entity(consumer: Consumer, catalog: Catalog) -> Counter[str]:
@@ -33,7 +28,7 @@ def values_per_entity(consumer: Consumer, catalog: Catalog) -> Counter[str]:
     fetched: set[tuple[str, str | None, str]] = set()
     for read in consumer.inputs:
         view = catalog.views.get(read.view)
-        for stored in view.parents if view and is_computed_on_read(view) else [read]:
+        for stored in view.parents if view and view.is_computed_on_read else [read]:
             fetched |= {(stored.view, stored.alias, column) for column in stored.columns}
     return Counter(name for name, _, _ in fetched)
 

@@ -13,7 +13,7 @@ from featcost_plugin.pricing.bill import read_bill
 from featcost_plugin.registry.catalog import Catalog, View
 from featcost_plugin.registry.jobs import JobRuns, Pipelines
 from featcost_plugin.result.cost import Cost, Saving, Totals, UpstreamJob
-from featcost_plugin.retirement.advice import RecordedEvidence
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.plan import draft_plan
 from tests.pricing.test_bill import charges
 from tests.runs import START, report, runs, view

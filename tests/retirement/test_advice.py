@@ -23,8 +23,9 @@ from featcost_plugin.registry.repo import apply
 from featcost_plugin.result import Confirmation, Report, ViewResult
 from featcost_plugin.result.cost import Trim
 from featcost_plugin.result.evidence import ModelResult
-from featcost_plugin.retirement.advice import RecordedEvidence, objections
-from featcost_plugin.retirement.editing.edits import DefinitionEdit
+from featcost_plugin.retirement.advice import objections
+from featcost_plugin.retirement.editing.definition_edits import DefinitionEdit
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.patch import due_steps
 from featcost_plugin.retirement.plan import draft_plan
 from tests.repos import ONE_SOURCE, make_repo

@@ -10,7 +10,7 @@ from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Confirmation
 from featcost_plugin.result.evidence import ModelResult, Rung
 from featcost_plugin.retirement.history.budget import spent
-from featcost_plugin.retirement.history.following import advance
+from featcost_plugin.retirement.history.following import retirements_after
 from featcost_plugin.retirement.history.timeline import timeline
 from tests.retirement.test_history import history_at
 from tests.runs import loss, make_plan, report, runs, view
@@ -45,7 +45,7 @@ def failed_check(*names, **verdicts):
 )
 def test_a_failed_check_withdraws_what_it_contradicts(check, left):
     first, second = runs(FOUND, check)
-    assert set(advance(advance({}, first), second)) == set(left)
+    assert set(retirements_after(retirements_after({}, first), second)) == set(left)
     withdrawn = {change.view for change in timeline([first, second]).changes if change.kind == "withdrawn"}
     assert withdrawn == set("bc") - set(left)
     held = timeline(runs(FOUND, check, report(2, a="keep", b="retire", c="retire"))).weeks_held
@@ -55,7 +55,7 @@ def test_a_failed_check_withdraws_what_it_contradicts(check, left):
 def test_a_check_that_passes_in_part_fails_and_confirms_nothing():
     check = report(1, command="check", a="blocked", b=None, c=None, d="retire", more={"checked": ["a", "d"]})
     first, second = runs(FOUND, check)
-    assert set(advance(advance({}, first), second)) == {"b", "c"}
+    assert set(retirements_after(retirements_after({}, first), second)) == {"b", "c"}
     assert check.passed is False and FOUND.passed is None
     assert summarize(check).headline.startswith("The check did not pass")
     assert summarize(check).steps.lines[0].startswith("Keep this set running")

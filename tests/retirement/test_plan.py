@@ -21,7 +21,7 @@ from featcost_plugin.result import Confirmation
 from featcost_plugin.result.cost import Cost, Saving
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.lifecycle import Reads
-from featcost_plugin.retirement.editing.edits import AddService
+from featcost_plugin.retirement.editing.definition_edits import AddService
 from featcost_plugin.retirement.editing.snippets import service_definition
 from featcost_plugin.retirement.services import replacement_services
 from featcost_plugin.retirement.serving import alarms, materialize_command

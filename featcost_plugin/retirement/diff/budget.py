@@ -1,20 +1,17 @@
 """The most that one change may add to a month's cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from featcost_plugin import phrases
-from featcost_plugin.config.base import parse_amount
+from featcost_plugin.config.base import Amount, parse_amount
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.result.cost import Totals
 from featcost_plugin.result.diff import ViewChange
 
 
-@dataclass(frozen=True)
-class Budget:
-    amount: float
-    is_percent: bool
+class Budget(Amount):
+    """The limit that `--budget` sets."""
 
     @classmethod
     def parse(cls, given: str) -> Self:
@@ -37,9 +34,9 @@ class Budget:
         if unknown:
             return f"The price of {phrases.listing(unknown)} is unknown, so the budget cannot be checked."
         old, new = getattr(before, figure) or 0, getattr(after, figure) or 0
-        limit = old * self.amount / 100 if self.is_percent else self.amount
+        limit = old * self.number / 100 if self.is_percent else self.number
         if round(new - old - limit, 9) <= 0:
             return None
         show = (lambda rows: f"{phrases.compact(rows)} rows") if in_rows else phrases.usd
-        budget = f"{self.amount:g}% ({show(limit)})" if self.is_percent else show(limit)
+        budget = f"{self.number:g}% ({show(limit)})" if self.is_percent else show(limit)
         return f"A month's cost rises by {show(new - old)}, past the budget of {budget}."

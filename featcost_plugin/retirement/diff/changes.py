@@ -8,8 +8,8 @@ from featcost_plugin.changes import SlowRefresh
 from featcost_plugin.config.proposal import Proposal
 from featcost_plugin.registry.catalog import Catalog, Consumer, View
 from featcost_plugin.registry.differences import Difference
-from featcost_plugin.retirement.advice import RecordedEvidence
 from featcost_plugin.retirement.diff.compatible import is_cosmetic
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.services import served_features
 from featcost_plugin.selection.schedules import SLOWER
 
@@ -108,28 +108,26 @@ def _slower_schedule(
     The change may be to `every`, or to the ttl or the stream that go with an advised schedule.
     """
     every, before = evidence.config.settings_of(old.name).every, proposal.schedules_before.get(old.name)
-    advised = next((c for c in evidence.trim_with if isinstance(c, SlowRefresh) and c.view == old.name), None)
     if not every:
         return None
+    schedules = (change for change in evidence.trim_with if isinstance(change, SlowRefresh))
+    advised = next((schedule for schedule in schedules if schedule.view == old.name), None)
     if advised and every / SLOWER < advised.every < every * SLOWER:
         is_taken_up = before != every or old.ttl != new.ttl or (old.feed and not new.feed)
         return advised if is_taken_up else None
-    is_within_advice = advised and every < advised.every
-    return (
-        (advised if is_within_advice else SlowRefresh(old.name, every)) if before and before < every else None
-    )
+    if not before or every <= before:
+        return None
+    return advised if advised and every < advised.every else SlowRefresh(old.name, every)
 
 
-def changed_services(proposal: Proposal) -> dict[str, ChangedService]:
-    """Return the feature services that are added or removed, or get other features or settings."""
+def changed_services(proposal: Proposal) -> Iterator[ChangedService]:
+    """Yield the feature services that are added or removed, or get other features or settings."""
     before, after = proposal.applied.catalog.services, proposal.proposed.catalog.services
-    changed = {}
     for name in sorted({*before, *after}):
         old, new = before.get(name), after.get(name)
         differing = tuple(proposal.differences.get(("service", name), ()))
         if differing or not old or not new or served_features(old.inputs) != served_features(new.inputs):
-            changed[name] = ChangedService(name, old, new, differing)
-    return changed
+            yield ChangedService(name, old, new, differing)
 
 
 def to_measure(catalog: Catalog, changed: Collection[str]) -> Catalog:

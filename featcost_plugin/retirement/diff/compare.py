@@ -1,23 +1,24 @@
 """Put together what each change to the definitions costs, and whether it is safe or has been reviewed."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from featcost_plugin.config.proposal import Proposal
 from featcost_plugin.errors import redact
+from featcost_plugin.phrases import compact, listing
 from featcost_plugin.pricing import Prices
 from featcost_plugin.registry.catalog import Consumer
 from featcost_plugin.registry.differences import Difference
 from featcost_plugin.result.cost import Cost, Totals
 from featcost_plugin.result.diff import ChangeKind, Diff, Risk, ServiceChange, StoreChange, ViewChange
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.advice import RecordedEvidence
 from featcost_plugin.retirement.diff import wording
 from featcost_plugin.retirement.diff.budget import Budget
 from featcost_plugin.retirement.diff.changes import ChangedView, changed_services, changed_views, duplicates
 from featcost_plugin.retirement.diff.compatible import is_operational
 from featcost_plugin.retirement.diff.risks import SafetyCheck
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.verdict.finding import Finding
 from featcost_plugin.wording.findings import sentence
 
@@ -40,12 +41,13 @@ def make_diff(
     notes = wording.not_compared(proposal.scripted)
     notes += _price_notes(views, prices, proposal, evidence.runs) if prices else []
     notes += [
-        wording.source_lacks(change.name, columns)
-        for change, columns in ((change, proposal.missing_columns.get(change.name)) for change in changes)
-        if columns and not change.old
+        f"The source of {change.name} has no column {listing(columns)} yet, so it cannot be materialized."
+        for change in changes
+        if not change.old and (columns := proposal.missing_columns.get(change.name))
     ]
-    if not evidence.runs and any(c.new is None or c.switched_off or c.lost_columns for c in changes):
-        notes.append(wording.NO_HISTORY)
+    takes_away = any(change.new is None or change.switched_off or change.lost_columns for change in changes)
+    if takes_away and not evidence.runs:
+        notes.append("No audit is recorded, so this is judged by the known readers alone.")
     return Diff(
         project=proposal.applied.catalog.project,
         passed=all(change.safe or change.reviewed for change in [*views, *services, *store]) and not over,
@@ -91,9 +93,11 @@ def _price_notes(
     for view in views:
         is_unlisted = view.change == "removed" and view.name not in proposal.applied.config.views
         if view.rows_per_month_change is None:
-            yield wording.unpriced(view.name, prices[view.change != "removed"].costs[view.name].notes)
+            causes = prices[view.change != "removed"].costs[view.name].notes[:2]
+            yield " ".join([f"The change in the price of {view.name} is unknown.", *causes])
         elif is_unlisted and recorded.get(view.name, 0) > -2 * view.rows_per_month_change:
-            yield wording.dearer_before(view.name, recorded[view.name], runs[-1].number)
+            rows = f"{compact(recorded[view.name])} rows a month"
+            yield f"Run {runs[-1].number} priced {view.name} at {rows}, with any job that computes it."
 
 
 def _kind(old: object, new: object) -> ChangeKind:
@@ -116,19 +120,15 @@ def _view(
     old, new, kind = change.old, change.new, _kind(change.old, change.new)
     applied, proposed = proposal.applied.catalog, proposal.proposed.catalog
     what = change.differences or (kind, new and new.columns)
+    details = [wording.detail(difference, new) for difference in change.differences] if new else []
     return ViewChange(
         change=kind,
         owner=(new and new.owner) or (old and old.owner) or "",
-        details=_unique(wording.detail(difference, new) for difference in change.differences) if new else [],
+        details=[*dict.fromkeys(details)],
         duplicates=duplicates(new, proposed, applied.views) if new and not old else [],
         **_judged(change.name, what, safety.view_risks(change), proposal),
         **_rise(*(side.costs.get(change.name, _FREE) for side in prices)),
     )
-
-
-def _unique(texts: Iterable[str]) -> list[str]:
-    """Return the texts without repeats, in their first order."""
-    return [*dict.fromkeys(texts)]
 
 
 def _services(proposal: Proposal, safety: SafetyCheck) -> Iterator[ServiceChange]:
@@ -137,7 +137,7 @@ def _services(proposal: Proposal, safety: SafetyCheck) -> Iterator[ServiceChange
     def inputs(service: Consumer | None) -> object:
         return service and [vars(read) for read in service.inputs]
 
-    for change in changed_services(proposal).values():
+    for change in changed_services(proposal):
         what = inputs(change.old), inputs(change.new), change.differences
         judged = _judged(change.name, what, safety.service_risks(change), proposal)
         yield ServiceChange(change=_kind(change.old, change.new), **judged)
@@ -146,8 +146,7 @@ def _services(proposal: Proposal, safety: SafetyCheck) -> Iterator[ServiceChange
 def _store(proposal: Proposal, safety: SafetyCheck) -> Iterator[StoreChange]:
     """Yield the changes to `feature_store.yaml` and to the permissions."""
     for (kind, name), differences in proposal.differences.items():
-        if kind == "store" and (
-            unknown := [difference for difference in differences if not is_operational(difference)]
-        ):
+        unknown = [difference for difference in differences if not is_operational(difference)]
+        if kind == "store" and unknown:
             judged = _judged(name, unknown, safety.store_risks(unknown), proposal)
             yield StoreChange(details=[*map(str, unknown)], **judged)

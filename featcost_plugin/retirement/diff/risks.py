@@ -10,7 +10,7 @@ from featcost_plugin.registry.catalog import Catalog, Consumer, View
 from featcost_plugin.registry.differences import Difference
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.plan import Stage
-from featcost_plugin.retirement.advice import RecordedEvidence, objections
+from featcost_plugin.retirement.advice import objections
 from featcost_plugin.retirement.diff.changes import ChangedService, ChangedView
 from featcost_plugin.retirement.diff.compatible import (
     ambiguous_columns,
@@ -18,6 +18,7 @@ from featcost_plugin.retirement.diff.compatible import (
     pushed_fields,
     request_fields,
 )
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.history.following import models_reading
 from featcost_plugin.retirement.plan import draft_plan, next_step
 from featcost_plugin.retirement.redeploy import failed_verifications, stale_models

@@ -1,14 +1,11 @@
 """What `featcost diff` says of a change, besides its risks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 
 from featcost_plugin import phrases
 from featcost_plugin.registry.catalog import View
 from featcost_plugin.registry.differences import Difference
-
-NO_HISTORY = "No audit is recorded, so this is judged by the known readers alone."
-
 
 _NOUNS = {
     "batch_source": "source",
@@ -39,24 +36,9 @@ def detail(difference: Difference, view: View) -> str:
     return f"new {_NOUNS.get(field, field)}"
 
 
-def source_lacks(view: str, columns: Sequence[str]) -> str:
-    """Say that a view declares columns that its source does not have."""
-    return f"The source of {view} has no column {phrases.listing(columns)} yet, so it cannot be materialized."
-
-
 def _days(ttl: timedelta | None) -> str:
     """Format a ttl in days, such as `7d`, or as "none"."""
     return f"{phrases.count(ttl / timedelta(days=1))}d" if ttl else "none"
-
-
-def unpriced(view: str, notes: Sequence[str]) -> str:
-    """Say that the change in a view's price is unknown, and why."""
-    return " ".join([f"The change in the price of {view} is unknown.", *notes[:2]])
-
-
-def dearer_before(view: str, rows: float, run: int) -> str:
-    """Say what an earlier run priced a view at."""
-    return f"Run {run} priced {view} at {phrases.compact(rows)} rows a month, with any job that computes it."
 
 
 def not_compared(scripted: Mapping[str, str]) -> list[str]:

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from featcost_plugin.pipelines.manifest import DISABLING_LINE
 from featcost_plugin.registry.catalog import Catalog
+from featcost_plugin.registry.git import git_root
 from featcost_plugin.result.plan import ManualEdit
 from featcost_plugin.retirement.editing.edits import Edit
 from featcost_plugin.retirement.editing.snippets import Snippet, quoted
-from featcost_plugin.usage.code.files import git_root
 
 
 @dataclass(frozen=True)
 class DisableModel(Edit):
     file: str
-    """Relative to the repo. Empty for a package's model, or where only the manifest is at hand."""
+    """The model's file, relative to the repo. It is empty for a package's model, or one not at hand."""
 
     def snippet(self, catalog: Catalog) -> Snippet:
         """Return a comment that says to disable the dbt model."""

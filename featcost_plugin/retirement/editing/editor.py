@@ -15,8 +15,10 @@ from featcost_plugin.registry.definitions import read_definitions, repo_files
 from featcost_plugin.registry.scripts import named_in_scripts
 from featcost_plugin.result.plan import ManualEdit
 from featcost_plugin.retirement.editing.dbt import DisableModel
-from featcost_plugin.retirement.editing.edits import DefinitionEdit, Edit, ForgetView, SettingsEdit
-from featcost_plugin.retirement.editing.tree import Tree
+from featcost_plugin.retirement.editing.definition_edits import DefinitionEdit
+from featcost_plugin.retirement.editing.edits import ChangeElsewhere, Edit
+from featcost_plugin.retirement.editing.settings_edits import ForgetView, SettingsEdit
+from featcost_plugin.retirement.editing.tree import EditedTree
 from featcost_plugin.retirement.services import served_features
 
 
@@ -37,7 +39,10 @@ def make_edits(project: Project, edits: Sequence[Edit]) -> tuple[dict[str, bytes
     premature = [ForgetView(edit.name) for edit in failed]
     in_yaml = [edit for edit in edits if isinstance(edit, SettingsEdit) and edit not in premature]
     settings, left = _edit_settings(project.repo / CONFIG_FILE, in_yaml)
-    return {**files, **({CONFIG_FILE: settings} if settings is not None else {})}, [*by_hand, *left]
+    if settings is not None:
+        files[CONFIG_FILE] = settings
+    elsewhere = [ManualEdit(text=edit.instruction) for edit in edits if isinstance(edit, ChangeElsewhere)]
+    return files, [*by_hand, *left, *elsewhere]
 
 
 def _edit_settings(path: Path, edits: Sequence[SettingsEdit]) -> tuple[bytes | None, list[ManualEdit]]:
@@ -59,7 +64,7 @@ def _edit_settings(path: Path, edits: Sequence[SettingsEdit]) -> tuple[bytes | N
 class _DefinitionEditor:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._tree = Tree.read(project.repo, repo_files(project.repo))
+        self._tree = EditedTree.read(project.repo, repo_files(project.repo))
         self._start = read_definitions(project.repo, project.catalog)
         self._still_used: dict[Variable, str] = {}
 
@@ -75,8 +80,8 @@ class _DefinitionEditor:
         return tree.edited, failed
 
     def _make(
-        self, edits: Sequence[DefinitionEdit], tree: Tree, wanted: Catalog, failed: list[DefinitionEdit]
-    ) -> tuple[Tree, Catalog]:
+        self, edits: Sequence[DefinitionEdit], tree: EditedTree, wanted: Catalog, failed: list[DefinitionEdit]
+    ) -> tuple[EditedTree, Catalog]:
         """Try all the edits at once, since loading is slow, and where that fails each half in turn."""
         result = wanted
         for edit in edits:
@@ -92,12 +97,12 @@ class _DefinitionEditor:
         half = len(edits) // 2
         return self._make(edits[half:], *self._make(edits[:half], tree, wanted, failed), failed)
 
-    def _attempts(self, edit: DefinitionEdit, tree: Tree) -> Iterator[Tree]:
+    def _attempts(self, edit: DefinitionEdit, tree: EditedTree) -> Iterator[EditedTree]:
         """Yield the files after each way of making the edit, stopping at any that gives invalid Python."""
         with suppress(cst.ParserSyntaxError, cst.CSTValidationError):
             yield from filter(None, edit.attempts(tree, self._start.catalog))
 
-    def _first_attempts(self, edits: Sequence[DefinitionEdit], tree: Tree) -> Iterator[Tree]:
+    def _first_attempts(self, edits: Sequence[DefinitionEdit], tree: EditedTree) -> Iterator[EditedTree]:
         """Make each edit in turn in its best way, yielding the files after each, until one has no way."""
         for edit in edits:
             if not (after := next(self._attempts(edit, tree), None)):
@@ -105,13 +110,12 @@ class _DefinitionEditor:
             tree = after
         yield tree
 
-    def _gives(self, tree: Tree, wanted: Catalog, edits: Sequence[DefinitionEdit]) -> bool:
+    def _gives(self, tree: EditedTree, wanted: Catalog, edits: Sequence[DefinitionEdit]) -> bool:
         """Return whether the edited files define exactly what is wanted."""
         # Scripts are not loaded here, but `feast apply` imports them too, so none may use what is deleted.
-        if found := tree.users(
-            [place for edit in edits if (place := edit.deleted_variable(self._start.catalog))]
-        ):
-            self._still_used |= found
+        deleted = [variable for edit in edits if (variable := edit.deleted_variable(self._start.catalog))]
+        if users := tree.users(deleted):
+            self._still_used |= users
             return False
         loaded = read_definitions(tree.repo, self._project.catalog, edited=tree.edited)
         breaks_nothing = loaded.failures.keys() <= self._start.failures.keys()
@@ -128,4 +132,5 @@ class _DefinitionEditor:
 def _meaning(catalog: Catalog) -> object:
     """Return a catalog's views and consumers for comparison, without what is derived from other objects."""
     views = {name: replace(view, writers=(), precomputed=False) for name, view in catalog.views.items()}
-    return views, {str(each): (served_features(each.inputs), each.settings) for each in catalog.consumers}
+    readers = {str(reader): (served_features(reader.inputs), reader.settings) for reader in catalog.consumers}
+    return views, readers

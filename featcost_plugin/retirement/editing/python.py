@@ -16,8 +16,8 @@ _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 def _assigns(statement: Any, target: m.BaseMatcherNode) -> bool:
     """Return whether a line is one assignment, annotated or not, to a target that matches."""
-    one = m.Assign(targets=[m.AssignTarget(target)]) | m.AnnAssign(target)  # type: ignore[arg-type]
-    return m.matches(statement, m.SimpleStatementLine(body=[one]))
+    assignment = m.Assign(targets=[m.AssignTarget(target)]) | m.AnnAssign(target)  # type: ignore[arg-type]
+    return m.matches(statement, m.SimpleStatementLine(body=[assignment]))
 
 
 def _defines(statement: Any, variable: str) -> bool:
@@ -84,7 +84,6 @@ def _with_argument(call: cst.Call, name: str, code: str) -> cst.Call:
     *first, last = call.args
     new = last.with_changes(keyword=cst.Name(name), equal=_TIGHT, value=value, star="")
     # The last argument's comma or blank holds the way to the bracket, and any comment on its line.
-    has_comma = isinstance(last.comma, cst.Comma)
     closing = last.comma.whitespace_after if isinstance(last.comma, cst.Comma) else last.whitespace_after_arg
     between: Any = first[-1].comma.whitespace_after if first else call.whitespace_before_args  # type: ignore[union-attr]
     is_broken = isinstance(between, cst.ParenthesizedWhitespace)
@@ -94,13 +93,10 @@ def _with_argument(call: cst.Call, name: str, code: str) -> cst.Call:
     if is_broken and isinstance(closing, cst.ParenthesizedWhitespace):
         gap = gap.with_changes(first_line=closing.first_line)
         closing = closing.with_changes(first_line=cst.TrailingWhitespace())
-        new = new.with_changes(
-            **(
-                {"comma": cst.Comma(whitespace_after=closing)}
-                if has_comma
-                else {"whitespace_after_arg": closing}
-            )
-        )
+        if isinstance(last.comma, cst.Comma):
+            new = new.with_changes(comma=cst.Comma(whitespace_after=closing))
+        else:
+            new = new.with_changes(whitespace_after_arg=closing)
     last = last.with_changes(
         comma=cst.Comma(whitespace_after=gap), whitespace_after_arg=cst.SimpleWhitespace("")
     )
@@ -114,35 +110,25 @@ def _with_tag(module: cst.Module, call: cst.Call, key: str, value: str) -> str:
     if not old or m.matches(old.value, m.Name("None") | m.Dict(elements=[])):
         return f"{{{entry}}}"
     code = module.code_for_node(old.value)
-    return (
-        f"{code[:-1]}, {entry}}}"
-        if re.fullmatch(r"\{.*[^,\s]\}", code) and isinstance(old.value, cst.Dict)
-        else f"{{**{code}, {entry}}}"
-    )
+    is_one_line_dict = isinstance(old.value, cst.Dict) and re.fullmatch(r"\{.*[^,\s]\}", code)
+    return f"{code[:-1]}, {entry}}}" if is_one_line_dict else f"{{**{code}, {entry}}}"
 
 
 def set_in_call(
     module: cst.Module, variable: str, values: Mapping[str, object], tags: Mapping[str, str]
 ) -> cst.Module | None:
     """Set these values and tags as arguments of Feast's constructor or decorator, if it takes them."""
-    definition = _definition(module, variable)
-    call = new = _call(definition)
-    if not call or not new or not call.args or not _VIEWS.fullmatch(_callee(call)):
+    call = _call(_definition(module, variable))
+    if not call or not call.args or not _VIEWS.fullmatch(_callee(call)):
         return None
     if "enabled" in values and _callee(call) not in _TAKE_ENABLED:
         return None
+    new = call
     for name, value in values.items():
         new = _with_argument(new, name, _literal(value, getattr(_argument(call, name), "value", None)))
     for key, value in tags.items():
         new = _with_argument(new, "tags", _with_tag(module, new, key, value))
-    at = module.body.index(definition)
-    return _spliced(module, at, at + 1, [definition.deep_replace(call, new)])
-
-
-def _statements(module: cst.Module, code: str, blank_lines: int) -> list[Any]:
-    """Parse code into statements, with this many blank lines before the first."""
-    first, *rest = cst.parse_module(code + "\n").body
-    return [first.with_changes(leading_lines=[cst.EmptyLine()] * blank_lines), *rest]
+    return cst.ensure_type(module.deep_replace(call, new), cst.Module)
 
 
 def add_after(module: cst.Module, variable: str, code: str, apart: bool = False) -> cst.Module | None:
@@ -157,7 +143,9 @@ def add_after(module: cst.Module, variable: str, code: str, apart: bool = False)
         return None
     at = positions[-1] + 1 if positions else len(module.body)
     blank_lines = 2 if isinstance(module.body[at - 1], cst.FunctionDef) else int(apart or not positions)
-    return _spliced(module, at, at, _statements(module, code, blank_lines))
+    first, *rest = cst.parse_module(code + "\n").body
+    first = first.with_changes(leading_lines=[cst.EmptyLine()] * blank_lines)
+    return _spliced(module, at, at, [first, *rest])
 
 
 def _without_items(node: Any, unwanted: Callable[[Any], bool]) -> Any:
@@ -237,12 +225,11 @@ def drop_fields(module: cst.Module, variable: str, columns: Collection[str]) -> 
         name = _argument(element.value, "name") if isinstance(element.value, cst.Call) else None
         return name is not None and getattr(name.value, "evaluated_value", None) in columns
 
-    definition = _definition(module, variable)
-    schema = _argument(call, "schema") if (call := _call(definition)) else None
+    schema = _argument(call, "schema") if (call := _call(_definition(module, variable))) else None
     if not schema or not isinstance(schema.value, cst.List) or not schema.value.elements:
         return None
-    at, new = module.body.index(definition), _without_items(schema.value, is_dropped)
-    return _spliced(module, at, at + 1, [definition.deep_replace(schema.value, new)])
+    kept = _without_items(schema.value, is_dropped)
+    return cst.ensure_type(module.deep_replace(schema.value, kept), cst.Module)
 
 
 def delete(module: cst.Module, variable: str) -> cst.Module | None:

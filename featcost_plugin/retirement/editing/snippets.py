@@ -3,7 +3,7 @@
 import json
 import keyword
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -15,12 +15,6 @@ class Snippet:
     code: str
     place: str = ""
     """A comment that tells a person where to paste it."""
-
-    @classmethod
-    def joined(cls, snippets: Sequence["Snippet"], separator: str = "\n") -> "Snippet":
-        """Return the snippets as one, which is headed by the place of the first."""
-        first, *rest = snippets
-        return cls(separator.join([first.code, *map(str, rest)]), first.place)
 
     def __str__(self) -> str:
         """Return the code, below the comment that says where it goes if there is one."""
@@ -74,7 +68,7 @@ def assignments(
 def without_columns(view: str, catalog: Catalog, columns: Collection[str]) -> Snippet:
     """Return code that drops columns from a view's list in place, since the view's projection shares it."""
     name, dropped = _view_variable(view, catalog), quoted([*columns])
-    line = f"{name}.features[:] = [each for each in {name}.features if each.name not in {dropped}]"
+    line = f"{name}.features[:] = [field for field in {name}.features if field.name not in {dropped}]"
     unpinning = assignments(view, catalog, {})
     return Snippet(f"{unpinning.code}\n{line}".lstrip(), unpinning.place)
 

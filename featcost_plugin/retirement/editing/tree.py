@@ -14,18 +14,19 @@ from typing import Self
 import libcst as cst
 
 from featcost_plugin.registry.catalog import Variable
-from featcost_plugin.usage.code.files import git_root
+from featcost_plugin.registry.git import git_root
+from featcost_plugin.usage.code.files import relative_path
 
 
 @dataclass(frozen=True)
-class Tree:
+class EditedTree:
     """A repo's Python files, with edits that are held in memory."""
 
     repo: Path
     code: Mapping[str, bytes]
     """The Python files as they are on disk, by their path in the repo."""
     modules: Mapping[str, cst.Module] = field(default_factory=dict)
-    """Those that are edited."""
+    """The syntax trees of the files that have been edited."""
 
     @classmethod
     def read(cls, repo: Path, files: Sequence[Path]) -> Self:
@@ -91,7 +92,7 @@ def unified_diff(repo: Path, files: Mapping[str, bytes]) -> bytes:
 
 def _diff_lines(repo: Path, path: Path, new: bytes) -> Iterator[bytes]:
     """Yield the lines of one file's patch, with its path from the git root."""
-    name = os.fsencode(Path(os.path.relpath(path, git_root(repo))).as_posix())
+    name = os.fsencode(relative_path(path, git_root(repo)))
     before, after = io.BytesIO(path.read_bytes()).readlines(), io.BytesIO(new).readlines()
     if before != after:
         yield b"diff --git a/%b b/%b\n" % (name, name)

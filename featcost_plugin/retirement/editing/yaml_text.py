@@ -7,12 +7,10 @@ from typing import Any
 
 import yaml
 
-from featcost_plugin.config.document import Place
+from featcost_plugin.config.document import KeyPath
 
-Changes = Mapping[Place, str | None]
+Changes = Mapping[KeyPath, str | None]
 """The new text of each value, or None to delete it. A list or a section goes with its last entry."""
-
-_Splice = tuple[int, int, str]
 
 
 def rewritten(text: str, changes: Changes) -> str | None:
@@ -30,7 +28,7 @@ def rewritten(text: str, changes: Changes) -> str | None:
         return None
 
 
-def with_value(text: str, place: Place, value: str) -> str | None:
+def with_value(text: str, place: KeyPath, value: str) -> str | None:
     """Set a plain value, and add its key and its sections where they are missing."""
     try:
         wanted = section = _values(text)
@@ -64,7 +62,7 @@ def _values(text: str) -> Any:
     return yaml.load(text, yaml.BaseLoader)
 
 
-def _later_first(change: tuple[Place, str | None]) -> list[tuple[int, str]]:
+def _later_first(change: tuple[KeyPath, str | None]) -> list[tuple[int, str]]:
     """Return a sort key that puts a list's later items first, so that deleting one moves no other."""
     return [(-step, "") if isinstance(step, int) else (0, step) for step in change[0]]
 
@@ -74,14 +72,14 @@ def _children(values: Any) -> dict[Any, Any]:
     return values if isinstance(values, dict) else dict(enumerate(values if isinstance(values, list) else ()))
 
 
-def walk(values: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+def walk(values: Any, place: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     """Yield every value at or below a place, with its own place."""
     yield place, values
     for step, child in _children(values).items():
         yield from walk(child, (*place, step))
 
 
-def _is_gone(values: Any, changes: Changes, place: Place) -> bool:
+def _is_gone(values: Any, changes: Changes, place: KeyPath) -> bool:
     """Return whether the changes delete this value, or every entry inside it."""
     if place in changes:
         return changes[place] is None
@@ -89,7 +87,7 @@ def _is_gone(values: Any, changes: Changes, place: Place) -> bool:
     return bool(place and children) and all(_is_gone(v, changes, (*place, k)) for k, v in children.items())
 
 
-def _lifted(values: Any, changes: Changes, place: Place) -> Iterator[tuple[Place, str | None]]:
+def _lifted(values: Any, changes: Changes, place: KeyPath) -> Iterator[tuple[KeyPath, str | None]]:
     """Yield the changes, with a list or section that loses every entry deleted as a whole."""
     if _is_gone(values, changes, place) or place in changes:
         yield place, changes.get(place)
@@ -98,7 +96,7 @@ def _lifted(values: Any, changes: Changes, place: Place) -> Iterator[tuple[Place
             yield from _lifted(child, changes, (*place, step))
 
 
-def _changed(values: Any, changes: Changes, place: Place) -> Any:
+def _changed(values: Any, changes: Changes, place: KeyPath) -> Any:
     """Return the values as they should be after the changes."""
     if not isinstance(values, dict | list):
         return changes.get(place, values)
@@ -110,7 +108,7 @@ def _changed(values: Any, changes: Changes, place: Place) -> Any:
     return kept if isinstance(values, dict) else [*kept.values()]
 
 
-def _splice(text: str, place: Place, value: str | None) -> _Splice:
+def _splice(text: str, place: KeyPath, value: str | None) -> tuple[int, int, str]:
     """Return the start and end of the text that one change replaces, and what to put there."""
     node: Any = yaml.compose(text, yaml.BaseLoader)
     for step in place:

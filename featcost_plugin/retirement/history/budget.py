@@ -61,14 +61,12 @@ def _charges(
     """
     views_charged, columns_charged = set(views), set(features)
     charges: list[list[Loss]] = []
-    for verified in reversed([one for run in runs for one in run.verifications]):
+    for verified in reversed([verification for run in runs for verification in run.verifications]):
         if verified.model != model or not verified.passed or (since and verified.at < since):
             continue
         columns = set(verified.changes.columns) if features else set()
-        if (
-            set(verified.views) - views_charged
-            or {one for one in columns if one.view in views} - columns_charged
-        ):
+        of_kept_views = {feature for feature in columns if feature.view in views}
+        if set(verified.views) - views_charged or of_kept_views - columns_charged:
             views_charged |= set(verified.views)
             columns_charged |= columns
             charges += [verified.losses, _schedule_losses(runs, verified.run, model)]

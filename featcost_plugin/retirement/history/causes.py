@@ -51,9 +51,9 @@ def _models(then: Report, now: Report) -> Iterator[str]:
             f"no longer reads {phrases.listing(lost)}": lost,
             f"now reads {phrases.listing(gained)}": gained,
         }
-        if said := [move for move, applies in movements.items() if applies]:
+        if moves := [move for move, applies in movements.items() if applies]:
             as_planned = bool(lost) and not gained and advised.issuperset(lost)
-            yield f"The model {model.name} {phrases.listing(said)}{', as the plan asked' * as_planned}."
+            yield f"The model {model.name} {phrases.listing(moves)}{', as the plan asked' * as_planned}."
 
 
 def _only_in(model: ModelResult, other: ModelResult) -> list[str]:
@@ -69,10 +69,10 @@ def _settings(then: Report, now: Report) -> str:
         return ""
     if not old.each_setting or not new.each_setting:
         return "The settings changed."
-    told = {f"views.{view.name}" for view in then.views} - {f"views.{view.name}" for view in now.views}
+    explained = {f"views.{view.name}" for view in then.views} - {f"views.{view.name}" for view in now.views}
     stayed = {model.name for model in then.models} & {model.name for model in now.models}
-    told |= {f"models.{name}.{key}" for name in stayed for key in ("feature_service", "features")}
-    places = sorted({place for place, _ in old.each_setting.items() ^ new.each_setting.items()} - told)
+    explained |= {f"models.{name}.{key}" for name in stayed for key in ("feature_service", "features")}
+    places = sorted({place for place, _ in old.each_setting.items() ^ new.each_setting.items()} - explained)
     return f"The settings changed: {phrases.listing([f'`{place}`' for place in places], 4)}." * bool(places)
 
 

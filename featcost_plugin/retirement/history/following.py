@@ -67,7 +67,7 @@ def without_models(runs: Sequence[Run], names: Collection[str]) -> list[Run]:
 def retirements_by_run(runs: Sequence[Run]) -> list[Retirements]:
     """Return the `retire` verdicts that stand before the first of these runs, and after each."""
     nothing: Retirements = {}
-    return list(accumulate(runs, advance, initial=nothing))
+    return list(accumulate(runs, retirements_after, initial=nothing))
 
 
 def newest_set_run(retirements: Retirements) -> int:
@@ -76,6 +76,11 @@ def newest_set_run(retirements: Retirements) -> int:
     A bound on the loss holds for one set. So of the views that models still read, only that run's may go.
     """
     return max((retirement.run.number for retirement in retirements.values() if retirement.models), default=0)
+
+
+def last_audit(runs: Sequence[Run]) -> Run | None:
+    """Return the latest of these runs that is an audit, and not a check."""
+    return next((run for run in reversed(runs) if run.report.command == "audit"), None)
 
 
 def last_confirming_run(runs: Sequence[Run]) -> Run | None:
@@ -113,19 +118,16 @@ def trim_changes(view: str, trim: Trim) -> ChangeSet:
 
 def advised_trims(runs: Sequence[Run]) -> list[AdvisedTrim]:
     """Return the trims of the latest audit, and then those of the last check that has passed since."""
-    audits = [run for run in runs if run.report.command == "audit"][-1:]
-    checks = [run for run in [last_confirming_run(runs)] if run and run.report.command == "check"]
-    of_audit, of_check = (
-        [
-            AdvisedTrim(run, view, trim)
-            for run in some
-            for view in run.report.views
-            for trim in view.advised_trims
-        ]
-        for some in (audits, checks)
-    )
+    audit, newest = last_audit(runs), last_confirming_run(runs)
+    of_audit = _trims_of(audit) if audit else []
+    of_check = _trims_of(newest) if newest and newest is not audit else []
     checked = {change for advised in of_check for change in advised.changes}
     return [*(advised for advised in of_audit if not advised.changes or advised.changes - checked), *of_check]
+
+
+def _trims_of(run: Run) -> list[AdvisedTrim]:
+    """Return the trims that one run advised."""
+    return [AdvisedTrim(run, view, trim) for view in run.report.views for trim in view.advised_trims]
 
 
 def advised_changes(report: Report) -> ChangeSet:
@@ -142,8 +144,8 @@ def leaving_views(runs: Sequence[Run]) -> set[str]:
 
 def advised_removals(runs: Sequence[Run]) -> ChangeSet:
     """Return the retirements that stand, and the columns that the latest real audit said to drop."""
-    audits = [run.report for run in without_what_ifs(runs) if run.report.command == "audit"]
-    return ChangeSet.of(leaving_views(runs), advised_changes(audits[-1]).columns if audits else ())
+    audit = last_audit(without_what_ifs(runs))
+    return ChangeSet.of(leaving_views(runs), advised_changes(audit.report).columns if audit else ())
 
 
 def standing_plan(runs: Sequence[Run]) -> ChangeSet:
@@ -158,16 +160,15 @@ def advised_schedules(runs: Sequence[Run]) -> dict[str, timedelta]:
     return dict(sorted(pair for plan in confirmed if plan for pair in plan.changes.schedules.items()))
 
 
-def advance(standing: Retirements, run: Run) -> Retirements:
+def retirements_after(retirements: Retirements, run: Run) -> Retirements:
     """Return the `retire` verdicts that stand after one more run."""
     report = run.report
     views = {view.name: view for view in report.views}
-    contradicted = _contradicted(standing, report)
+    contradicted = _contradicted(retirements, report)
     after = {
-        name: earlier_retirement if name in views else replace(earlier_retirement, removed=True)
-        for name, earlier_retirement in standing.items()
-        if name not in contradicted
-        and (name not in views or _stands(earlier_retirement, views[name], report))
+        name: retirement if name in views else replace(retirement, removed=True)
+        for name, retirement in retirements.items()
+        if name not in contradicted and (name not in views or _stands(retirement, views[name], report))
     }
     if report.passed is False:  # Nobody asked for the part that passed, so it displaces no confirmed set.
         return after
@@ -178,7 +179,7 @@ def advance(standing: Retirements, run: Run) -> Retirements:
     return after
 
 
-def _contradicted(standing: Retirements, report: Report) -> set[str]:
+def _contradicted(retirements: Retirements, report: Report) -> set[str]:
     """Return the planned views that a failed check takes out of the plan.
 
     It takes none out if a view from outside the plan failed too.
@@ -189,7 +190,7 @@ def _contradicted(standing: Retirements, report: Report) -> set[str]:
     failed = {
         view_of(parse_view_or_feature(name)) for name in report.unconfirmed if name in tested or not tested
     } - held
-    return failed if failed <= standing.keys() else set()
+    return failed if failed <= retirements.keys() else set()
 
 
 def _stands(retirement: Retirement, now: ViewResult, report: Report) -> bool:

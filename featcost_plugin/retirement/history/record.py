@@ -1,5 +1,6 @@
 """Store runs in the history's database, and read them back."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,7 +21,7 @@ from featcost_plugin.retirement.history.database import Database
 from featcost_plugin.retirement.history.schema import runs as table
 from featcost_plugin.retirement.history.schema import verifications
 from featcost_plugin.retirement.history.timeline import timeline
-from featcost_plugin.retirement.history.what_if import marked, without_what_ifs
+from featcost_plugin.retirement.history.what_if import with_what_if_reason, without_what_ifs
 
 _LOSS = {
     "model",
@@ -78,6 +79,8 @@ class UnrecordedError(FeatcostError):
 
 
 class History:
+    """The recorded runs and verifications of one project."""
+
     def __init__(self, database: Database, project: str, budget_from: datetime | None) -> None:
         self._database = database
         self._project = project
@@ -101,7 +104,9 @@ class History:
         with self._database.writing() as connection:
             earlier = self._read(connection)
             number = earlier[-1].number + 1 if earlier else 1
-            run = marked(Run(number=number, recorded_at=now.astimezone(UTC), report=report), earlier)
+            run = with_what_if_reason(
+                Run(number=number, recorded_at=now.astimezone(UTC), report=report), earlier
+            )
             report = run.report
             row = insert(table).values(
                 project=self._project,
@@ -148,14 +153,14 @@ class History:
                     "Run `featcost audit` first."
                 )
             number = recorded[-1].number if run is None else run
-            if all(recorded_run.number != number for recorded_run in recorded):
+            so_far = [earlier for earlier in recorded if earlier.number <= number]
+            if not so_far or so_far[-1].number != number:
                 raise FeatcostError(
                     f"There is no run {number}; the latest is {recorded[-1].number}. "
                     "`featcost history` lists them."
                 )
             stored = select(table.c.report).where(table.c.project == self._project, table.c.number == number)
             report = Report.model_validate_json(connection.execute(stored).scalar_one())
-        so_far = [recorded_run for recorded_run in recorded if recorded_run.number <= number]
         return report.model_copy(update={"what_if": so_far[-1].report.what_if, "timeline": timeline(so_far)})
 
     def runs(self) -> list[Run]:
@@ -181,12 +186,11 @@ class History:
             at = at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)  # SQLite drops zones.
             run = Run(number=number, recorded_at=at, report=Report.model_validate_json(summary))
             # Version 0.1.0 stored neither a run's overrides nor whether it is a what-if.
-            self._known.append(marked(run, self._known) if run.report.overrides is None else run)
-        verified = self._read_verifications(connection)
-        return [
-            run.model_copy(update={"verifications": [one for after, one in verified if after == run.number]})
-            for run in self._known
-        ]
+            self._known.append(with_what_if_reason(run, self._known) if run.report.overrides is None else run)
+        after_run = defaultdict(list)
+        for number, verification in self._read_verifications(connection):
+            after_run[number].append(verification)
+        return [run.model_copy(update={"verifications": after_run[run.number]}) for run in self._known]
 
     def _read_verifications(self, connection: Connection | None) -> list[tuple[int, Verification]]:
         """Return each verification, oldest first, with the number of the run that it came after."""

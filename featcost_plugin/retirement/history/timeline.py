@@ -15,6 +15,7 @@ from featcost_plugin.retirement.history.causes import causes
 from featcost_plugin.retirement.history.following import (
     Retirement,
     Retirements,
+    last_audit,
     models_reading,
     newest_set_run,
     retirements_by_run,
@@ -26,7 +27,7 @@ COST_JUMP = 0.25
 TREND_RUNS = 52
 _ORDER = ("withdrawn", "new_retire", "verdict", "cost", "added", "removed")
 
-_Seen = list[tuple[Run, ViewResult]]
+_ViewByRun = list[tuple[Run, ViewResult]]
 """One view in each run that lists it, oldest first."""
 
 
@@ -34,17 +35,14 @@ def timeline(runs: Sequence[Run]) -> Timeline:
     """Compare the last of these runs with the real runs before it."""
     real_runs = without_what_ifs(runs)
     if runs[-1].report.what_if:
-        return Timeline(
-            run=runs[-1].number,
-            planned=timeline(real_runs).planned if real_runs else {},
-        )
+        return Timeline(run=runs[-1].number, planned=timeline(real_runs).planned if real_runs else {})
     *earlier, run = runs = real_runs
     retiring = retirements_by_run(runs)
     withdrawn = {
         past_run.number: before.keys() - after.keys()
         for past_run, before, after in zip(runs, retiring, retiring[1:], strict=False)
     }
-    seen: dict[str, _Seen] = {view.name: [] for view in run.report.views}
+    seen: dict[str, _ViewByRun] = {view.name: [] for view in run.report.views}
     for past_run in runs:
         for view in past_run.report.views:
             if view.name in seen:
@@ -53,7 +51,7 @@ def timeline(runs: Sequence[Run]) -> Timeline:
     planned = _planned(retiring[-1], run.report)
     was_planned = _planned(retiring[-2], earlier[-1].report) if earlier else {}
     left = [retiring[-1][name] for name in was_planned.keys() - planned.keys() if name in retiring[-1]]
-    trims, saving = _left_standing(runs, planned)
+    trims, saving = _advice_before_failed_checks(runs, planned)
     return Timeline(
         run=run.number,
         trims=trims,
@@ -80,9 +78,8 @@ def runs_about(runs: Sequence[Run], view: str) -> tuple[int | None, int | None]:
     if not runs:
         return None, None
     judged = any(result.name == view and result.verdict for result in runs[-1].report.views)
-    audits = [run.number for run in runs[:-1] if run.report.command == "audit"]
-    passed_over = runs[-1].report.command == "check" and not judged
-    return runs[-1].number, audits[-1] if passed_over and audits else None
+    audit = last_audit(runs) if runs[-1].report.command == "check" and not judged else None
+    return runs[-1].number, audit.number if audit else None
 
 
 def _planned(retiring: Retirements, report: Report) -> dict[str, int]:
@@ -95,7 +92,7 @@ def _planned(retiring: Retirements, report: Report) -> dict[str, int]:
     }
 
 
-def _left_standing(
+def _advice_before_failed_checks(
     runs: Sequence[Run], planned: Mapping[str, int]
 ) -> tuple[dict[str, list[Trim]] | None, Saving | None]:
     """Return the last audit's trims and saving, where nothing but failed checks has happened since."""
@@ -119,15 +116,14 @@ def _left_standing(
 
 def _trims_changed(earlier: Sequence[Run], now: Report) -> list[str]:
     """Return the views whose advised trims differ from those of the last audit."""
-    audits = [run.report for run in earlier if run.report.command == "audit"]
-    if now.command != "audit" or not audits:
+    if now.command != "audit" or not (audit := last_audit(earlier)):
         return []
     before, after = (
         {
             view.name: {(trim.kind, trim.every_days, *sorted(trim.columns)) for trim in report.trims_of(view)}
             for view in report.views
         }
-        for report in (audits[-1], now)
+        for report in (audit.report, now)
     )
     return [name for name, trims in after.items() if trims != before.get(name, set())]
 
@@ -137,10 +133,8 @@ def _displaced(left: Sequence[Retirement], report: Report) -> Displaced | None:
     if not left:
         return None
     then = max((retirement.run for retirement in left), key=lambda run: run.number)
-    names, before = (
-        sorted(retirement.view.name for retirement in left),
-        then.report.retirement or Confirmation(),
-    )
+    names = sorted(retirement.view.name for retirement in left)
+    before = then.report.retirement or Confirmation()
     checked = (report.retirement or Confirmation()).views
     added = [
         Rung(views=sorted([*before.views, view.name]), saving=None, losses=[view.loss], passed=False)
@@ -166,7 +160,7 @@ def _point(run: Run, view: ViewResult) -> Point:
     )
 
 
-def _weeks_held(seen: _Seen, withdrawn: Mapping[int, set[str]]) -> int:
+def _weeks_held(seen: _ViewByRun, withdrawn: Mapping[int, set[str]]) -> int:
     """Count the weeks of new labels through which a view's verdict has held. A rerun adds none."""
     run, view = seen[-1]
     first = last = run.report.data_until
@@ -187,7 +181,7 @@ def _lasting_verdict(run: Run, view: ViewResult) -> str | None:
 def _changes(
     earlier: Sequence[Run],
     run: Run,
-    seen: Mapping[str, _Seen],
+    seen: Mapping[str, _ViewByRun],
     why: Sequence[Cause],
     before: Retirements,
     after: Retirements,
@@ -235,15 +229,9 @@ def _changes(
 
 def _cost_jump(then: ViewResult, now: ViewResult, objective: str, since: str) -> Iterator[Change]:
     """Yield any large move in the cost that the search minimises: dollars, or else rows."""
-    if objective == "monthly_usd":
-        old, new, show, unit = then.cost.monthly_usd, now.cost.monthly_usd, phrases.usd, "a month"
-    else:
-        old, new, show, unit = (
-            then.cost.rows_per_month,
-            now.cost.rows_per_month,
-            phrases.compact,
-            "rows a month",
-        )
+    in_dollars = objective == "monthly_usd"
+    old, new = (view.cost.monthly_usd if in_dollars else view.cost.rows_per_month for view in (then, now))
+    show, unit = (phrases.usd, "a month") if in_dollars else (phrases.compact, "rows a month")
     if old is not None and new is not None and abs(new - old) > COST_JUMP * old:
         moved = f"{'rose' if new > old else 'fell'} from {show(old)} to {show(new)} {unit}"
         yield Change(kind="cost", view=now.name, text=f"The cost of {now.name} {moved}{since}.")

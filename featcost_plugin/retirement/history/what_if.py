@@ -9,7 +9,7 @@ from featcost_plugin.phrases import listing
 from featcost_plugin.result import Report
 from featcost_plugin.result.run import Run
 
-_MOVING = ("labels", "split")
+_PASSED_ANEW = ("labels", "split")
 """A weekly job passes new values for these each time, so their values are not compared."""
 
 
@@ -21,7 +21,7 @@ def overrides(written: Config, used: Config, cost_model: str | None) -> dict[str
         for key, value in model:
             usual = model_settings.get(key, type(model).model_fields[key].default)
             if type(value) is not type(usual) or value != usual:
-                departures[f"{name}.{key}"] = "" if key in _MOVING else _digest(value)
+                departures[f"{name}.{key}"] = "" if key in _PASSED_ANEW else _digest(value)
     return departures
 
 
@@ -35,7 +35,7 @@ def without_what_ifs(runs: Sequence[Run]) -> list[Run]:
     return [run for run in runs if not run.report.what_if]
 
 
-def marked(run: Run, earlier: Sequence[Run]) -> Run:
+def with_what_if_reason(run: Run, earlier: Sequence[Run]) -> Run:
     """Return the run with `what_if` set to the reason, if any, why it must not change the plan."""
     reason = run.report.what_if or _reason(run, earlier)
     return run.model_copy(update={"report": run.report.model_copy(update={"what_if": reason})})

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.catalog import SkipReason
-from featcost_plugin.registry.git import git
+from featcost_plugin.registry.git import git, git_root
 
 IGNORE_FILE = ".featcostignore"
 LARGEST = 256 * 2**20  # A larger file is data.
@@ -36,19 +36,19 @@ def path_matcher(globs: Iterable[str]) -> re.Pattern[str]:
     return re.compile(f"({'|'.join(patterns) or '(?!)'})($|[/:])")
 
 
-def git_root(repo: Path) -> Path:
-    """Return the top of the work tree around the repo, or the repo itself outside one."""
-    return next((folder for folder in (repo, *repo.parents) if (folder / ".git").exists()), repo)
+def relative_path(path: Path | str, start: Path) -> str:
+    """Return the way from a folder to a path, with forward slashes. It may begin with `..`."""
+    return Path(os.path.relpath(path, start)).as_posix()
 
 
 class Tree:
     """The files of the work tree around a Feast repo, and of `readers`. Paths are relative to the repo."""
 
-    def __init__(self, repo: Path, readers: Iterable[Path], dismissed: Iterable[str]) -> None:
+    def __init__(self, repo: Path, readers: Iterable[Path] = (), dismissed: Iterable[str] = ()) -> None:
         self._repo = repo
         self._skipped: defaultdict[SkipReason, set[str]] = defaultdict(set)
         is_wanted: dict[str, bool] = {}
-        from_repo = cache(lambda folder: os.path.relpath(folder, repo).replace(os.sep, "/"))
+        from_repo = cache(lambda folder: relative_path(folder, repo))
         # The repo is listed by itself too, since git may ignore it.
         roots = [git_root(repo), repo, *((repo / path.expanduser()).resolve() for path in readers)]
         for root in dict.fromkeys(roots):
@@ -67,8 +67,8 @@ class Tree:
         for path in [*self._skipped["ignored"]]:
             if (repo / path).resolve() in roots:
                 self._skipped["ignored"].remove(path)
-        is_dismissed = path_matcher(dismissed).match
-        self.files = sorted(file for file, wanted in is_wanted.items() if wanted and not is_dismissed(file))
+        self.dismisses = path_matcher(dismissed).match
+        self.files = sorted(file for file, wanted in is_wanted.items() if wanted and not self.dismisses(file))
 
     @property
     def skipped(self) -> dict[SkipReason, list[str]]:

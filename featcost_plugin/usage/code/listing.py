@@ -56,16 +56,16 @@ class _Undecided(Exception):
     """Only running the code would tell."""
 
 
-def holds(test: ast.expr, evaluate: Callable[[ast.expr], object]) -> bool | None:
+def is_true(test: ast.expr, evaluate: Callable[[ast.expr], object]) -> bool | None:
     """Return whether an `if` condition in the user's code is true, or None if that cannot be told.
 
     `evaluate` works out its strings.
     """
     match test:
         case ast.UnaryOp(ast.Not(), inner):
-            return None if (is_met := holds(inner, evaluate)) is None else not is_met
+            return None if (is_met := is_true(inner, evaluate)) is None else not is_met
         case ast.BoolOp(operator, parts):
-            deciding, are_met = isinstance(operator, ast.Or), [holds(part, evaluate) for part in parts]
+            deciding, are_met = isinstance(operator, ast.Or), [is_true(part, evaluate) for part in parts]
             return deciding if deciding in are_met else None if None in are_met else not deciding
     try:
         return bool(_known(test, evaluate))

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.usage.code.files import Tree
-from featcost_plugin.usage.code.python import UNREADABLE, Evaluator, Value
+from featcost_plugin.usage.code.python import UNREADABLE, Evaluator
 from featcost_plugin.usage.code.strings import UNKNOWN
+from featcost_plugin.usage.code.values import Value
 
 _MOST_HOPS = 3
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from featcost_plugin.registry.catalog import Catalog
-from featcost_plugin.usage.code.listing import LISTINGS, Listed, holds, listed_views
+from featcost_plugin.usage.code.listing import LISTINGS, Listed, is_true, listed_views
 from featcost_plugin.usage.code.strings import GAP, UNKNOWN, Strings, Text
 from featcost_plugin.usage.code.text import RETRIEVAL
+from featcost_plugin.usage.code.values import Pairs, SeenValues, Value, items_of, texts_in
 
 _MOST_STEPS = 2_000_000
 _DEFINES = re.compile(
@@ -21,13 +22,6 @@ _METADATA = {"description", "owner", "tags", "ttl", "udf"}  # To look these up i
 _ONLY_SHOWS = {"print", "pprint", "len", "type", "isinstance", "debug", "info", "warning", "echo"}
 _WHOLE = re.compile(rf"(?<![\w@{GAP}])[\w@]++:\w++(?!{GAP})")
 _FIELD = re.compile(r"\{(\w*)\}|%[sd]")
-
-
-class _Pairs(tuple["Value", ...]):
-    """A dictionary, as its keys and values in pairs."""
-
-
-Value = Text | tuple["Value", ...]
 
 
 class TooMuchWork(Exception):
@@ -48,7 +42,7 @@ class Evaluator:
         self._retrieves_unknown = False  # Whether it asks Feast for features that cannot be worked out.
         self._imports: dict[str, str] = {}
         self.variables: dict[str, Value] = {}
-        self._seen: dict[int, tuple[Value, Strings]] = {}  # By identity: equal lists may be two models'.
+        self._seen = SeenValues()
         self._lines: Sequence[int] = ()
         self._steps = 0
 
@@ -60,7 +54,7 @@ class Evaluator:
 
     def strings(self) -> list[Strings]:
         """Return the strings and lists that the code holds or builds."""
-        return [self._with_listed_views(strings) for _, strings in self._seen.values()]
+        return [self._with_listed_views(strings) for strings in self._seen]
 
     def _with_listed_views(self, strings: Strings) -> Strings:
         """Return the strings, keeping a `list_*` call's views only where the code may go on to read them."""
@@ -68,34 +62,6 @@ class Evaluator:
         if self._retrieves_unknown:
             items = [Text(f"{item}:{GAP}", item.line) if isinstance(item, Listed) else item for item in items]
         return replace(strings, items=tuple(items))
-
-    def _note(self, value: Value, name: str = "", is_used: bool = True) -> None:
-        """Remember a value, and the lists inside it, for `strings`."""
-        if id(value) in self._seen:
-            known = self._seen[id(value)][1]
-            if is_used and not known.is_used:
-                self._seen[id(value)] = value, replace(known, is_used=True)
-        elif isinstance(value, Text):
-            self._seen[id(value)] = value, Strings((value,), name, is_list=False, is_used=is_used)
-        elif isinstance(value, _Pairs):
-            for side in zip(*value, strict=True):
-                self._note(side, name)
-        else:
-            texts = tuple(item for item in value if isinstance(item, Text))
-            self._seen[id(value)] = value, Strings(texts, name, is_used=is_used)
-            for item in value:
-                if not isinstance(item, Text):
-                    self._note(item)
-
-    def _note_shown(self, value: Value) -> None:
-        """Remember a value that is only printed or compared. A view from the registry is not read by that."""
-        if not any(isinstance(text, Listed) for text in _texts(value)):
-            self._note(value)
-
-    def _forget(self, value: Value) -> None:
-        """Stop reporting a value that the code only assigned, on the way to building another."""
-        if id(value) in self._seen and not self._seen[id(value)][1].is_used:
-            del self._seen[id(value)]
 
     def _spend(self, steps: int) -> None:
         """Count work, and raise `TooMuchWork` for code that builds too much."""
@@ -120,7 +86,7 @@ class Evaluator:
                         self._imports[alias.asname or alias.name] = package + alias.name
                         self.variables.pop(alias.asname or alias.name, None)
                         if service := self._services.get(alias.name):
-                            self._note(self._text(service, node))
+                            self._seen.note(self._text(service, node))
                 case ast.Assign(targets, value):
                     result = self._value(value)
                     for target in targets:
@@ -130,7 +96,7 @@ class Evaluator:
                 case ast.AugAssign(target, ast.Add(), value):
                     self._extend(target, self._value(value), node)
                 case ast.Expr(ast.Call(ast.Attribute(target, "extend"), [value])):
-                    self._extend(target, _items(self._value(value)), node)
+                    self._extend(target, items_of(self._value(value)), node)
                 case ast.Expr(ast.Call(ast.Attribute(target, "append" | "add" | "insert"), [*_, value])):
                     self._extend(target, (self._value(value),), node)
                 case ast.Expr(ast.Call(ast.Attribute(target, "remove" | "pop"))) | ast.Delete(
@@ -138,33 +104,33 @@ class Evaluator:
                 ):
                     self._extend(target, (UNKNOWN,), node)
                 case ast.Expr(value) | ast.Assert(value):
-                    self._note_shown(self._value(value))
+                    self._seen.note_shown(self._value(value))
                 case ast.For(target, source, body, orelse):
                     for _ in self._iterations(target, source):
                         self._run(body)
                     self._run(orelse)
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     self._function(node)
-                case ast.If(test, body, orelse) if (is_met := self._holds(test)) is not None:
+                case ast.If(test, body, orelse) if (is_met := self._is_true(test)) is not None:
                     if self._run(body if is_met else orelse):
                         return True
                 case ast.If(test, body, orelse):
-                    self._note_shown(self._value(test))
+                    self._seen.note_shown(self._value(test))
                     self._branch(body)
                     self._branch(orelse)
                 case ast.ExceptHandler(body=body) | ast.match_case(body=body) | ast.While(body=body):
                     self._branch(body)
                 case ast.expr():
-                    self._note(self._value(node))
+                    self._seen.note(self._value(node))
                 case _:
                     self._run(ast.iter_child_nodes(node))
         return False
 
-    def _holds(self, test: ast.expr) -> bool | None:
+    def _is_true(self, test: ast.expr) -> bool | None:
         """Return whether a condition on a view from the registry is met, or None if that is not known."""
         names = (node.id for node in ast.walk(test) if isinstance(node, ast.Name))
         is_on_view = any(isinstance(self.variables.get(name), Listed) for name in names)
-        return holds(test, self._value) if is_on_view else None
+        return is_true(test, self._value) if is_on_view else None
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         """Work through a function's body with its parameters unknown."""
@@ -181,35 +147,35 @@ class Evaluator:
         self._run(body)
         for name, old in before.items():
             if (new := self.variables.get(name, UNKNOWN)) is not old:
-                self._note(old)
-                self._note(new)
+                self._seen.note(old)
+                self._seen.note(new)
                 self.variables[name] = UNKNOWN
 
     def _assign(self, target: ast.expr, value: Value) -> None:
         """Bind a value to a target, and remember it under the variable's name."""
         self._bind(target, value)
-        self._note(value, _variable(target), is_used=not isinstance(target, ast.Name))
+        self._seen.note(value, _variable(target), is_used=not isinstance(target, ast.Name))
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         """Set the variables of a target, unpacking a tuple where it fits."""
         if isinstance(target, ast.Tuple | ast.List):
             fits = type(value) is tuple and len(value) == len(target.elts)
             for position, element in enumerate(target.elts):
-                self._bind(element, _items(value)[position] if fits else UNKNOWN)
+                self._bind(element, items_of(value)[position] if fits else UNKNOWN)
         elif name := _variable(target):
             self.variables[name] = value
 
     def _extend(self, target: ast.expr, more: Value, node: ast.stmt) -> None:
         """Add to the list or string that a variable holds."""
         old = self._value(target)
-        self._forget(old)
+        self._seen.forget(old)
         self._assign(target, self._sum(old, more, node))
 
     def _iterations(self, target: ast.expr, source: ast.expr) -> Iterator[None]:
         """Bind a loop's variable to each item in turn."""
         value = self._value(source)
-        self._note(value, is_used=False)
-        for item in _items(value) or (UNKNOWN,):
+        self._seen.note(value, is_used=False)
+        for item in items_of(value) or (UNKNOWN,):
             self._bind(target, item)
             yield
 
@@ -234,7 +200,7 @@ class Evaluator:
         whole = set(_WHOLE.findall("".join(texts)))
         for part in parts:
             if part in whole:
-                self._note(part)
+                self._seen.note(part)
         return self._text("".join(" " if text in whole else text for text in texts), node)
 
     def _sum(self, left: Value, right: Value, node: ast.expr | ast.stmt) -> Value:
@@ -242,7 +208,7 @@ class Evaluator:
         if isinstance(left, Text) and isinstance(right, Text):
             return self._joined([left, right], node)
         self._spend((len(left) + len(right)) // 10)
-        return (*_items(left), *_items(right))
+        return (*items_of(left), *items_of(right))
 
     def _value(self, node: ast.expr) -> Value:
         """Work out what an expression may evaluate to, without running it."""
@@ -261,11 +227,11 @@ class Evaluator:
             ):
                 return UNKNOWN
             case ast.UnaryOp(ast.Not(), operand):
-                self._note_shown(self._value(operand))
+                self._seen.note_shown(self._value(operand))
                 return UNKNOWN
             case ast.Compare(left, _, others):
                 for side in [left, *others]:
-                    self._note_shown(self._value(side))
+                    self._seen.note_shown(self._value(side))
                 return UNKNOWN
             case ast.Name(name) if name in self._imports and name not in self.variables:
                 return self.variables.setdefault(
@@ -298,7 +264,7 @@ class Evaluator:
                 return tuple(value for item in items for value in self._unpacked(item))
             case ast.Dict(keys, values):
                 pairs = zip(keys, values, strict=True)
-                return _Pairs(
+                return Pairs(
                     (self._value(key) if key else UNKNOWN, self._value(value)) for key, value in pairs
                 )
             case ast.ListComp(item, loops) | ast.SetComp(item, loops) | ast.GeneratorExp(item, loops):
@@ -317,7 +283,7 @@ class Evaluator:
 
     def _unpacked(self, node: ast.expr) -> tuple[Value, ...]:
         """Return the values that an item of a list adds: its own, or all those of a `*starred` one."""
-        return _items(self._value(node.value)) if isinstance(node, ast.Starred) else (self._value(node),)
+        return items_of(self._value(node.value)) if isinstance(node, ast.Starred) else (self._value(node),)
 
     def _comprehension(self, item: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value]:
         """Yield the items that a comprehension may give, and an unknown one if a condition is undecided."""
@@ -326,7 +292,7 @@ class Evaluator:
             return
         is_unsure = False
         for _ in self._iterations(loops[0].target, loops[0].iter):
-            are_met = [self._holds(test) for test in loops[0].ifs]
+            are_met = [self._is_true(test) for test in loops[0].ifs]
             is_unsure |= None in are_met
             if False not in are_met:
                 yield from self._comprehension(item, loops[1:])
@@ -339,7 +305,7 @@ class Evaluator:
         if self._is_definitions and _DEFINES.fullmatch(name):
             for used in ast.walk(node):
                 if isinstance(used, ast.Name):
-                    self._forget(self.variables.get(used.id, UNKNOWN))
+                    self._seen.forget(self.variables.get(used.id, UNKNOWN))
             return UNKNOWN
         owner: Value = UNKNOWN
         if not isinstance(node.func, ast.Name):
@@ -348,7 +314,7 @@ class Evaluator:
         named = {keyword.arg or "": self._value(keyword.value) for keyword in node.keywords}
         if name in LISTINGS:
             tags = named.get("tags")
-            wanted = [tuple(_texts(pair)) for pair in tags] if isinstance(tags, _Pairs) else []
+            wanted = [tuple(texts_in(pair)) for pair in tags] if isinstance(tags, Pairs) else []
             return listed_views(self.catalog, name, wanted, self._lines[node.lineno - 1])
         match name, owner, given:
             case "format", Text(), _ if owner != GAP:
@@ -359,35 +325,35 @@ class Evaluator:
                 return self._text(f"{GAP}:{GAP}", node)
             case "replace", Text(), [Text() as old, ":"] if old in owner and old != GAP:
                 return self._text(owner.replace(old, ":"), node)
-            case "items", _Pairs(), []:
+            case "items", Pairs(), []:
                 return tuple(owner)
-            case "keys" | "values", _Pairs(), []:
-                return tuple(_items(pair)[name == "values"] for pair in owner)
+            case "keys" | "values", Pairs(), []:
+                return tuple(items_of(pair)[name == "values"] for pair in owner)
             case "list" | "tuple" | "set" | "sorted", _, [tuple() as items]:
-                return _items(items)
+                return items_of(items)
             case "get_feature_service", _, _:  # It is a reader already, whichever it is.
-                self._note((*given, *named.values()))
+                self._seen.note((*given, *named.values()))
                 return self._text("", node)
             case "str", _, [Text() as text]:
                 return text
         if _GETS_VIEW.fullmatch(name):
             view = next(iter([*given, *named.values()]), UNKNOWN)
-            self._note((self._text(f"{self._string(view)}:{GAP}", node),))
+            self._seen.note((self._text(f"{self._string(view)}:{GAP}", node),))
         elif name == "FeatureService":  # To define a service is not to use it.
             if (given.pop(0) if given else named.pop("name", UNKNOWN)) not in self.catalog.services:
                 self._note_unregistered_service(node)
         elif re.match(RETRIEVAL, name):
             features = [named["features"]] if "features" in named else given
-            self._retrieves_unknown |= any(GAP in text for value in features for text in _texts(value))
+            self._retrieves_unknown |= any(GAP in text for value in features for text in texts_in(value))
         elif (_READS_NOTHING.fullmatch(name) or name in _ONLY_SHOWS) and not _may_hold_references(
             (*given, *named.values())
         ):
             return UNKNOWN
         for keyword, value in [("", owner), *(("", value) for value in given), *named.items()]:
             if name in _ONLY_SHOWS or (value is owner and isinstance(owner, Listed) and not owner.view):
-                self._note_shown(value)
+                self._seen.note_shown(value)
             else:
-                self._note(value, keyword)
+                self._seen.note(value, keyword)
         return UNKNOWN
 
     def _note_unregistered_service(self, node: ast.Call) -> None:
@@ -396,7 +362,7 @@ class Evaluator:
         for part in ast.walk(node):
             name = getattr(part, "id", None) or getattr(part, "attr", "")
             if view := self._views.get(self._imports.get(name, name).rpartition(".")[2]):
-                self._note((self._text(f"{view}:{GAP}", node),))
+                self._seen.note((self._text(f"{view}:{GAP}", node),))
 
     def _filled(
         self, template: str, given: Iterable[Value], named: Mapping[str, Value], node: ast.expr
@@ -414,21 +380,13 @@ class Evaluator:
         """Return a value as a part of a longer string: text as it is, and a list as an unknown gap."""
         if isinstance(value, Text):
             return value
-        self._note_shown(value)
+        self._seen.note_shown(value)
         return GAP
-
-
-def _texts(value: Value) -> Iterator[Text]:
-    """Yield every string in a value, however deep."""
-    if isinstance(value, Text):
-        yield value
-    else:
-        yield from (text for item in value for text in _texts(item))
 
 
 def _may_hold_references(value: Value) -> bool:
     """Return whether any string in a value has the shape of a reference."""
-    return any(re.search(r"\S(:|__)\S", text) for text in _texts(value))
+    return any(re.search(r"\S(:|__)\S", text) for text in texts_in(value))
 
 
 def _variable(node: ast.expr) -> str:
@@ -437,10 +395,3 @@ def _variable(node: ast.expr) -> str:
         case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
             return name
     return ""
-
-
-def _items(value: Value) -> tuple[Value, ...]:
-    """Return what iterating over a value gives."""
-    if isinstance(value, Text):
-        return (UNKNOWN,) if value == GAP else (value, UNKNOWN)
-    return tuple(_items(pair)[0] for pair in value) if isinstance(value, _Pairs) else value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from featcost_plugin.registry.catalog import Catalog, SkipReason
-from featcost_plugin.usage.code.files import Tree, path_matcher
+from featcost_plugin.usage.code.files import Tree
 from featcost_plugin.usage.code.formats import is_doc, is_featcosts_own, read_strings
 from featcost_plugin.usage.code.modules import Modules
 from featcost_plugin.usage.code.references import Reference, references_in, services_in
@@ -78,17 +78,15 @@ def search_code(
     for file in unparsed if search.builds_any_view or writes_any_view else ():
         search.parse(file, tree.text(file))
 
-    is_dismissed = path_matcher(dismissed).match
-
     def places(lines: Iterable[tuple[str, int]]) -> list[str]:
-        return [place for file, line in lines if not is_dismissed(place := f"{file}:{line}")]
+        return [place for file, line in lines if not tree.dismisses(place := f"{file}:{line}")]
 
     services = {name: places(sorted(lines)) for name, lines in sorted(search.services.items())}
     mentions = {name: places(line[1:] for line in sorted(lines)) for name, lines in search.mentions.items()}
     written = written_views(search.online_writes, search.view_names)
     return SearchResult(
         search.feature_lists(),
-        {k: v for k, v in services.items() if v},
+        {name: named_at for name, named_at in services.items() if named_at},
         mentions,
         tree.skipped,
         {view: writes for view, lines in written.items() if (writes := places(lines))},

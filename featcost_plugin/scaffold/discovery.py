@@ -28,7 +28,7 @@ _LIVE_ALIASES = ("champion", "production", "prod")
 
 
 @dataclass
-class FoundModel:
+class DiscoveredModel:
     """What `init` has found out about one model."""
 
     name: str
@@ -38,7 +38,7 @@ class FoundModel:
     sources: list[str] = field(default_factory=list)
     """The saved models that may be this one. Only a lone one is taken for it."""
     columns: Sequence[str] = ()
-    """Those that its saved model takes, none of which is the target."""
+    """The columns that its saved model takes, none of which is the target."""
     logged_labels: Sequence[str] = ()
     """The columns of the labels that Feast logged in its MLflow run."""
     learner: tuple[StandIn, str] | None = None
@@ -50,16 +50,16 @@ class FoundModel:
         return self.sources[0] if len(self.sources) == 1 else None
 
 
-def find_models(repo: Path, catalog: Catalog, mlflow: Mlflow) -> list[FoundModel]:
+def find_models(repo: Path, catalog: Catalog, mlflow: Mlflow) -> list[DiscoveredModel]:
     """Return the repo's models, each under a name of its own."""
-    models = [FoundModel(name, service) for name, service in catalog.services.items()]
+    models = [DiscoveredModel(name, service) for name, service in catalog.services.items()]
     for listed in search_code(repo, catalog, dismissed=mlflow.own_folders).lists:
         reader = Consumer("model", "", inputs_from_refs(listed.features))
         is_new = all(reader.features != model.reader.features for model in models)
         # A booster's own file holds its columns as text.
         if listed.is_list and listed.is_exact and is_new and not listed.references[0].is_result_name:
             name = _name([listed.name, *_path_parts(listed.file)], catalog)
-            models.append(FoundModel(name, reader, listed, _features_from(listed, repo, catalog)))
+            models.append(DiscoveredModel(name, reader, listed, _features_from(listed, repo, catalog)))
     if mlflow.is_on:
         _add_registered(models, catalog, mlflow)
     _add_saved(models, list(find_saved_files(repo)), catalog)
@@ -69,7 +69,7 @@ def find_models(repo: Path, catalog: Catalog, mlflow: Mlflow) -> list[FoundModel
     return _with_distinct_names(models)
 
 
-def _words_for(model: FoundModel, models: Sequence[FoundModel]) -> list[str] | None:
+def _words_for(model: DiscoveredModel, models: Sequence[DiscoveredModel]) -> list[str] | None:
     """Return the words by which code names a model: its service or its list. None for a repo's only model."""
     if len(models) == 1:
         return None
@@ -94,7 +94,7 @@ def _name(phrases: Iterable[str], catalog: Catalog) -> str:
     return catalog.project
 
 
-def _with_distinct_names(models: list[FoundModel]) -> list[FoundModel]:
+def _with_distinct_names(models: list[DiscoveredModel]) -> list[DiscoveredModel]:
     """Rename in place each model whose name is taken, by adding `_2`, `_3` and so on."""
     taken: set[str] = set()
     for model in models:
@@ -128,7 +128,7 @@ def _keys_to(features: list[str], value: object) -> list[str] | None:
     return None
 
 
-def _add_registered(models: list[FoundModel], catalog: Catalog, mlflow: Mlflow) -> None:
+def _add_registered(models: list[DiscoveredModel], catalog: Catalog, mlflow: Mlflow) -> None:
     """Make a model of each version that has an alias, in place of the service or the list that it reads."""
     readers, seen = registered_readers(mlflow, catalog), set[tuple[str, str]]()
     for uri in sorted(readers, key=lambda uri: not uri.lower().endswith(_LIVE_ALIASES)):
@@ -140,7 +140,7 @@ def _add_registered(models: list[FoundModel], catalog: Catalog, mlflow: Mlflow) 
         service = last_retrieval(version, catalog).service
         served = service if service and reader.features <= service.features else reader
         twin = next((model for model in models if model.reader.features == served.features), None)
-        model = FoundModel("", served if served is service or not twin else twin.reader)
+        model = DiscoveredModel("", served if served is service or not twin else twin.reader)
         model.name = version.name if is_first else f"{version.name}_{uri.rpartition('@')[2]}"
         model.sources, model.columns = [uri], mlflow.signature(uri) or ()
         if twin:
@@ -150,7 +150,7 @@ def _add_registered(models: list[FoundModel], catalog: Catalog, mlflow: Mlflow) 
         models[:] = [other for other in models if other.sources or other.reader != model.reader] + [model]
 
 
-def _add_saved(models: list[FoundModel], files: Sequence[SavedFile], catalog: Catalog) -> None:
+def _add_saved(models: list[DiscoveredModel], files: Sequence[SavedFile], catalog: Catalog) -> None:
     """Give each saved file to the model that it fits, or else make a model of it."""
     registered = [model for model in models if model.sources]
     for file in files:
@@ -159,20 +159,20 @@ def _add_saved(models: list[FoundModel], files: Sequence[SavedFile], catalog: Ca
         if len(fitting) > 1 or not (file.inspection.columns or len(files) == len(models) == 1):
             fitting = [model for model in fitting if model.name in (name, *_path_parts(file.source))]
         if not fitting and (reader := _reader_of(file, catalog)) and not _fitting(file, models, catalog):
-            models.append(FoundModel(name, reader))
+            models.append(DiscoveredModel(name, reader))
             fitting = models[-1:]
         if len(fitting) == 1 and fitting[0] not in registered:
             fitting[0].sources.append(file.source)
             fitting[0].columns = file.inspection.columns or ()
 
 
-def _fitting(file: SavedFile, models: Sequence[FoundModel], catalog: Catalog) -> list[FoundModel]:
+def _fitting(file: SavedFile, models: Sequence[DiscoveredModel], catalog: Catalog) -> list[DiscoveredModel]:
     """Return the models that have exactly a file's features or, if there are none, those that have more."""
     names = file.inspection.columns
     if names is None:
         return [model for model in models if len(model.reader.features) == file.inspection.width]
 
-    def having(exactly: bool) -> Iterator[FoundModel]:
+    def having(exactly: bool) -> Iterator[DiscoveredModel]:
         """Yield the models with exactly the file's features or, if not `exactly`, with those and more."""
         for model in models:
             read = features_of(match_columns(names, model.reader.inputs, catalog))
