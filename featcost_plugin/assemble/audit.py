@@ -25,10 +25,7 @@ from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.report.diagnosis import describe
 from featcost_plugin.result import Report
 from featcost_plugin.result.evidence import Spent
-from featcost_plugin.retirement.history.following import (
-    leaving_views,
-    standing_plan,
-)
+from featcost_plugin.retirement.history.advised import confirmed_changes, leaving_views
 from featcost_plugin.retirement.history.what_if import overrides
 from featcost_plugin.retirement.proof import proofs
 from featcost_plugin.retirement.serving import alarms
@@ -57,7 +54,7 @@ def audit_project(project: Project, options: Options, cache: bool) -> Report:
     }
     folder = project.repo / CACHE if cache else None
     logger.debug("Retraining %d models", len(datasets))
-    judgement = judge(facts, possible, datasets, spent, options, folder, standing_plan(runs))
+    judgement = judge(facts, possible, datasets, spent, options, folder, confirmed_changes(runs))
     notes = []
     if options.check is None:
         advice = with_unlabelled_trims(

@@ -22,7 +22,7 @@ from featcost_plugin.result.evidence import Spent
 from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.result.run import Run
 from featcost_plugin.retirement.history import History, open_history
-from featcost_plugin.retirement.history.following import advised_schedules, leaving_views
+from featcost_plugin.retirement.history.advised import advised_schedules, leaving_views
 from featcost_plugin.retirement.redeploy import undo_digests
 from featcost_plugin.retirement.services import replacement_services
 from featcost_plugin.selection.change_catalog import ChangeCatalog

@@ -17,9 +17,7 @@ from featcost_plugin.pipelines import with_pipelines
 from featcost_plugin.pricing import Prices
 from featcost_plugin.result import Report
 from featcost_plugin.result.lifecycle import Reads
-from featcost_plugin.retirement.history.following import (
-    advised_removals,
-)
+from featcost_plugin.retirement.history.advised import advised_removals
 from featcost_plugin.retirement.serving import alarms
 from featcost_plugin.selection.change_catalog import ChangeCatalog
 from featcost_plugin.selection.schedules import untrimmed_views

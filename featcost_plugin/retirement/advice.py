@@ -19,7 +19,7 @@ from featcost_plugin.result import ViewResult
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.run import Run
 from featcost_plugin.retirement.evidence import RecordedEvidence
-from featcost_plugin.retirement.history.following import (
+from featcost_plugin.retirement.history.advised import (
     advised_changes,
     last_audit,
     last_confirming_run,

@@ -9,7 +9,7 @@ from featcost_plugin.config import Config
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.history.following import (
+from featcost_plugin.retirement.history.advised import (
     AdvisedTrim,
     Retirements,
     advised_trims,

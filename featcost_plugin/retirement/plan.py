@@ -12,7 +12,7 @@ from featcost_plugin.result.plan import Stage
 from featcost_plugin.retirement.advice import is_planned, objections, trims_switched_off
 from featcost_plugin.retirement.context import PlanContext
 from featcost_plugin.retirement.evidence import RecordedEvidence
-from featcost_plugin.retirement.history.following import AdvisedTrim, Retirement
+from featcost_plugin.retirement.history.advised import AdvisedTrim, Retirement
 from featcost_plugin.retirement.serving import is_stopped
 from featcost_plugin.retirement.steps import PlanStep, retirement_steps, trim_steps, unread_view_steps
 from featcost_plugin.verdict.finding import Finding

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.result.cost import BillSummary, UpstreamJob
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.history.following import Retirement, retirements_by_run
+from featcost_plugin.retirement.history.advised import Retirement, retirements_by_run
 from featcost_plugin.retirement.history.what_if import without_what_ifs
 from featcost_plugin.verdict.finding import Finding
 

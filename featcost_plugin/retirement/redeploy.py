@@ -10,7 +10,7 @@ from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.run import Run
 from featcost_plugin.result.saved_model import SavedModel
 from featcost_plugin.result.verification import Verification
-from featcost_plugin.retirement.history.following import advised_changes
+from featcost_plugin.retirement.history.advised import advised_changes
 from featcost_plugin.retirement.history.what_if import without_what_ifs
 
 

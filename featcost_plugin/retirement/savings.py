@@ -7,7 +7,7 @@ from featcost_plugin.pricing.arithmetic import sum_or_unknown
 from featcost_plugin.result import ViewResult
 from featcost_plugin.result.cost import Saving
 from featcost_plugin.result.plan import Realised
-from featcost_plugin.retirement.history.following import Retirement
+from featcost_plugin.retirement.history.advised import Retirement
 
 
 def realised_saving(

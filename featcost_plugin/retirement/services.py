@@ -9,7 +9,7 @@ from featcost_plugin.changes import ChangeSet, FeatureRef
 from featcost_plugin.config import Config
 from featcost_plugin.registry.catalog import Catalog, Consumer, Input
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.history.following import advised_changes
+from featcost_plugin.retirement.history.advised import advised_changes
 from featcost_plugin.retirement.history.what_if import without_what_ifs
 
 ServedFeature = tuple[FeatureRef, int | None, str | None, frozenset[tuple[str, str]]]

@@ -16,7 +16,7 @@ from featcost_plugin.errors import FeatcostError
 from featcost_plugin.models.readers import with_model_readers
 from featcost_plugin.refit.metrics import implied_task
 from featcost_plugin.report.headline import caveats
-from featcost_plugin.retirement.history.following import advised_changes
+from featcost_plugin.retirement.history.advised import advised_changes
 from featcost_plugin.stores.training import load_training_data
 from tests import frames
 from tests.models import saved

@@ -9,8 +9,8 @@ from featcost_plugin.config import Config
 from featcost_plugin.report.summary import summarize
 from featcost_plugin.result import Confirmation
 from featcost_plugin.result.evidence import ModelResult, Rung
+from featcost_plugin.retirement.history.advised import retirements_after
 from featcost_plugin.retirement.history.budget import spent
-from featcost_plugin.retirement.history.following import retirements_after
 from featcost_plugin.retirement.history.timeline import timeline
 from tests.retirement.test_history import history_at
 from tests.runs import loss, make_plan, report, runs, view

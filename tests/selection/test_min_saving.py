@@ -10,7 +10,7 @@ from featcost_plugin.config.base import Amount
 from featcost_plugin.config.load import parse
 from featcost_plugin.pricing import given_prices
 from featcost_plugin.result.cost import Saving, Trim, is_worth_cents
-from featcost_plugin.retirement.history.following import advised_trims
+from featcost_plugin.retirement.history.advised import advised_trims
 from featcost_plugin.selection.change_catalog import ChangeCatalog
 from featcost_plugin.selection.trims import without_small_drops
 from tests.repos import ONE_SOURCE, make_repo

@@ -19,7 +19,7 @@ from featcost_plugin.retirement.diff.compatible import (
     request_fields,
 )
 from featcost_plugin.retirement.evidence import RecordedEvidence
-from featcost_plugin.retirement.history.following import models_reading
+from featcost_plugin.retirement.history.advised import models_reading
 from featcost_plugin.retirement.plan import draft_plan, next_step
 from featcost_plugin.retirement.redeploy import failed_verifications, stale_models
 from featcost_plugin.retirement.services import served_features

@@ -11,8 +11,7 @@ from featcost_plugin.result.cost import Saving, Trim
 from featcost_plugin.result.evidence import Rung
 from featcost_plugin.result.lifecycle import Cause, Change, Displaced, Point, Timeline
 from featcost_plugin.result.run import Run
-from featcost_plugin.retirement.history.causes import causes
-from featcost_plugin.retirement.history.following import (
+from featcost_plugin.retirement.history.advised import (
     Retirement,
     Retirements,
     last_audit,
@@ -21,6 +20,7 @@ from featcost_plugin.retirement.history.following import (
     retirements_by_run,
     trim_changes,
 )
+from featcost_plugin.retirement.history.causes import causes
 from featcost_plugin.retirement.history.what_if import without_what_ifs
 
 COST_JUMP = 0.25

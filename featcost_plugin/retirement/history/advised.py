@@ -148,7 +148,7 @@ def advised_removals(runs: Sequence[Run]) -> ChangeSet:
     return ChangeSet.of(leaving_views(runs), advised_changes(audit.report).columns if audit else ())
 
 
-def standing_plan(runs: Sequence[Run]) -> ChangeSet:
+def confirmed_changes(runs: Sequence[Run]) -> ChangeSet:
     """Return the retirements that stand, and the slower schedules that the latest real run confirmed."""
     latest = next((run.report.retirement for run in reversed(without_what_ifs(runs))), None)
     return ChangeSet.of(leaving_views(runs), schedules=latest.changes.schedules if latest else {})
