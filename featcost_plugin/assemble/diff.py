@@ -10,8 +10,8 @@ from featcost_plugin.models.readers import read_models
 from featcost_plugin.pipelines import with_pipelines
 from featcost_plugin.pricing import price_change
 from featcost_plugin.result.diff import Diff
-from featcost_plugin.retirement.advice import RecordedEvidence
 from featcost_plugin.retirement.diff import Budget, changed_views, make_diff, to_measure
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.history.advised import without_models
 from featcost_plugin.verdict.rules import drift_finding
 from featcost_plugin.wording.findings import sentence

@@ -11,7 +11,7 @@ from featcost_plugin.phrases import grouped, listing
 from featcost_plugin.pipelines import with_pipelines
 from featcost_plugin.result.cost import BillSummary
 from featcost_plugin.result.plan import Plan, Step, TrimPlan, ViewPlan
-from featcost_plugin.retirement.advice import RecordedEvidence
+from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.owners import require_owner
 from featcost_plugin.retirement.plan import (
     SWITCHED_OFF,

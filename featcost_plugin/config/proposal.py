@@ -1,6 +1,7 @@
 """A repo as it is applied, and as its working tree would have it. Both have the working tree's settings."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -83,10 +84,15 @@ def open_proposal(repo: Path | str, store_yaml: Path | str | None = None) -> Ite
         )
 
 
+def _parse_yaml(text: bytes) -> Any:
+    """Parse YAML with its variables left unfilled. `${NAME}` is not valid between braces, but `$NAME` is."""
+    return yaml.safe_load(re.sub(rb"\$\{(\w+)\}", rb"$\1", text))
+
+
 def _yaml_at(path: Path, commit: str) -> Any:
     """Return a YAML file's values in a commit. None without git, or if the commit has no such valid file."""
     try:
-        return yaml.safe_load(git(path.parent, "show", f"{commit}:./{path.name}") or b"")
+        return _parse_yaml(git(path.parent, "show", f"{commit}:./{path.name}") or b"")
     except (yaml.YAMLError, ValueError):  # Their text may quote a password.
         logging.getLogger(__name__).debug("%s is not valid YAML in %s.", path.name, commit)
         return None
@@ -96,7 +102,7 @@ def _store_differences(path: Path) -> dict[tuple[str, str], list[Difference]]:
     """Compare `feature_store.yaml` with the commit that the change starts from. No registry holds it."""
     if not isinstance(before := _yaml_at(path, base_commit(path.parent)), dict):
         return {}
-    return {("store", path.name): [*differences(before, yaml.safe_load(path.read_bytes()))]}
+    return {("store", path.name): [*differences(before, _parse_yaml(path.read_bytes()))]}
 
 
 def _view_entries(settings: Any) -> dict[str, ViewSettings]:

@@ -1,7 +1,6 @@
 """Read the list that `features_from` names, from Python, YAML or JSON. No code is run."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from featcost_plugin.config.document import read_document
 from featcost_plugin.errors import FeatcostError, cause, suggest
 from featcost_plugin.models.files import split_key
 from featcost_plugin.registry.catalog import Catalog
-from featcost_plugin.usage.code.files import Tree
+from featcost_plugin.usage.code.files import Tree, relative_path
 from featcost_plugin.usage.code.modules import Modules
 from featcost_plugin.usage.code.python import UNREADABLE
 from featcost_plugin.usage.code.strings import GAP
@@ -61,12 +60,9 @@ def _variables(path: Path, repo: Path, catalog: Catalog) -> Mapping[str, Any]:
 
     Raises if the module cannot be parsed.
     """
-    tree, file = Tree(repo, (), ()), os.path.relpath(path, repo)
-    evaluator, source = Modules(repo, tree, catalog).evaluator(file), tree.text(file)
     try:
-        evaluator.read(source, range(1, source.count("\n") + 2))
+        return Modules(repo, Tree(repo), catalog).variables(relative_path(path, repo))
     except UNREADABLE as error:
         raise FeatcostError(
             f"Cannot read {path.name}: {cause(error)}. Mend it, or give `features`."
         ) from None
-    return evaluator.variables

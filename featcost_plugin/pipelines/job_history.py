@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from featcost_plugin.dataset.labels.cells import TEXT, fold, parse_numbers, refuse_cells, trimmed_text
-from featcost_plugin.dataset.labels.files import LINES_ABOVE, NoHeaderError, read_file
+from featcost_plugin.dataset.labels.files import NoHeaderError, read_file, with_row_numbers
 from featcost_plugin.dataset.labels.times import parse_times
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.jobs import JobRuns, Meter
@@ -138,9 +138,7 @@ def _read(path: Path) -> pd.DataFrame:
         raw = read_file(path, [name for field in _REQUIRED for name in _COLUMNS[field]], "job history")
     except NoHeaderError:
         raise FeatcostError(f"The job history {path} has no header that featcost knows. {_FIX}") from None
-    above = raw.attrs.get(LINES_ABOVE, 0)
-    raw.index = pd.RangeIndex(above, above + len(raw), name=f"{'line' if above else 'row'} # of {path.name}")
-    raw = raw.dropna(how="all").rename(columns=fold)
+    raw = with_row_numbers(raw, path).dropna(how="all").rename(columns=fold)
     raw = raw.loc[:, ~raw.columns.duplicated()]
     parts = [f"destination_table.{part}_id" for part in ("project", "dataset", "table")]
     if set(parts) <= set(raw):  # The console spreads a record over columns.

@@ -111,7 +111,7 @@ class Manifest:
     def file(self, name: str) -> Path | None:
         """Return the file that defines a node, unless it belongs to a package or is not at hand."""
         node = self.nodes[name]
-        is_here = self.root and node.original_file_path and node.package_name == self.project
+        is_here = node.original_file_path and node.package_name == self.project
         return self.root / node.original_file_path.replace("\\", "/") if self.root and is_here else None
 
     def is_enabled(self, name: str) -> bool:
@@ -171,8 +171,7 @@ class Manifest:
         for file, text in sorted(self._code.items()):
             if file.suffix in (".yml", ".yaml"):
                 section = re.search(r"(?ms)^exposures:.*?(?=^\w|\Z)", re.sub(r"#.*", "", text))
-                is_all_enabled = section and "enabled" not in section[0]
-                if section and is_all_enabled and _refs(section[0]) & (names - exposed):
+                if section and "enabled" not in section[0] and _refs(section[0]) & (names - exposed):
                     yield f"{file.name} has a new exposure"
             elif "endsnapshot" in text:  # The manifest has only the inside of such a block.
                 continue

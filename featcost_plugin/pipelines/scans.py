@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -22,7 +23,7 @@ def dialect_named(name: str) -> str:
     return name if sqlglot.Dialect.get(name) else ""
 
 
-def _parse_sql(sql: str, dialect: str) -> exp.Expression | None:
+def _parse_sql(sql: str, dialect: str) -> Any:
     """Return the syntax tree of a SQL statement, or None if it cannot be parsed."""
     try:
         return sqlglot.parse_one(sql, read=dialect)

@@ -35,7 +35,7 @@ class SourceMatcher:
         if not (location := self._project.catalog.locations.get(source or "")) or location.path:
             return []
         if not location.sql.startswith("("):
-            return [table for table in [table_name(location.sql)] if table]
+            return [table] if (table := table_name(location.sql)) else []
         names = tables_in(location.sql, dialect_named(self._project.store.config.offline_store.type))
         return [*filter(None, map(table_name, names or re.findall(r"[\w.`\"$-]+", location.sql)))]
 

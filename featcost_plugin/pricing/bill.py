@@ -45,8 +45,7 @@ def read_bill(
 
     Raises if `resources` names an unknown view.
     """
-    export = read_export(repo, settings)
-    rows = export.charges
+    rows, summary = read_export(repo, settings)
     # Google's labels are in lower case.
     folded = {fold(name): name for name in (*retired, *views)}
     view = rows["tag"].map({tag: tag if tag in views else folded.get(fold(tag)) for tag in set(rows["tag"])})
@@ -67,23 +66,14 @@ def read_bill(
         is_fixed = part["is_hourly"] if resource.fixed is None else pd.Series(resource.fixed, part.index)
         shared.append((resource, _amount(part, part["is_usage"] & ~is_fixed)))
 
-    total = float(rows["usd"].sum())
     by_service = rest.groupby(rest["service"].replace("", "(no service)"))["usd"].sum()
-    summary = BillSummary(
-        month=export.month,
-        share_covered=export.share_covered,
-        billed_usd=export.billed_usd,
-        other_months_usd=export.other_months_usd,
-        monthly_usd=total,
-        variable_usd=0,
-        fixed_usd=0,
-        unattributed_usd=total,
-        largest_unattributed=by_service.sort_values(key=abs, ascending=False).head(LISTED).to_dict(),
-        unknown_views=unknown,
-        ongoing_usd=_ongoing(rows[rows["is_usage"] & ~rows["is_correction"]], owner),
-        unknown_resources={name: _dearest(rows[owner == name]) for name in unknown},
-    )
-    return Bill(amounts, shared, summary)
+    details = {
+        "largest_unattributed": by_service.sort_values(key=abs, ascending=False).head(LISTED).to_dict(),
+        "unknown_views": unknown,
+        "ongoing_usd": _ongoing(rows[rows["is_usage"] & ~rows["is_correction"]], owner),
+        "unknown_resources": {name: _dearest(rows[owner == name]) for name in unknown},
+    }
+    return Bill(amounts, shared, summary.model_copy(update=details))
 
 
 def _ongoing(usage: pd.DataFrame, owner: pd.Series) -> dict[str, float]:

@@ -5,15 +5,16 @@ import re
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from featcost_plugin.config.costs import BillSettings
 from featcost_plugin.dataset.labels.cells import TEXT, fold, parse_numbers, refuse_cells, trimmed_text
-from featcost_plugin.dataset.labels.files import LINES_ABOVE, NoHeaderError, read_file
+from featcost_plugin.dataset.labels.files import NoHeaderError, read_file, with_row_numbers
 from featcost_plugin.dataset.labels.times import parse_times
 from featcost_plugin.errors import FeatcostError
+from featcost_plugin.result.cost import BillSummary
 
 REQUIRED = ("BilledCost", "ChargePeriodStart", "ChargePeriodEnd")
 WHOLE = 0.9  # A month that is covered this far is preferred to a later one that is not.
@@ -23,20 +24,11 @@ _FIX = "Export it in the FOCUS format, and keep the names of its columns."
 _HOURS = r"(?i)(\d+ )?(hours?|hrs?)"
 
 
-class Export(NamedTuple):
-    charges: pd.DataFrame
-    """A row for each of the month's charges, with the columns that `_read` gives. `usd` is scaled to a
-    whole month."""
-    month: str
-    share_covered: float
-    billed_usd: float
-    other_months_usd: float
-
-
-def read_export(repo: Path, settings: BillSettings) -> Export:
+def read_export(repo: Path, settings: BillSettings) -> tuple[pd.DataFrame, BillSummary]:
     """Read a bill's files, and return the charges of its latest whole month, or else its fullest.
 
-    Raises if there is no bill, or it has no usage charges.
+    Each charge has the columns that `_read` gives, with `usd` scaled to a whole month. In the summary that
+    comes with them, nothing is attributed yet. Raises if there is no bill, or it has no usage charges.
     """
     path = repo / settings.path
     files = sorted(file for file in path.rglob("*") if file.is_file() and _FILES.fullmatch(file.name))
@@ -61,7 +53,17 @@ def read_export(repo: Path, settings: BillSettings) -> Export:
     months = ((charges["end"] - charges["start"]) / pd.Timedelta(days=30.4)).round().clip(lower=1)
     billed = float(charges["billed"].sum())
     monthly = charges.assign(usd=charges["usd"] / share / months)
-    return Export(monthly, str(month), covered[month], billed, float(rows["billed"].sum()) - billed)
+    total = float(monthly["usd"].sum())
+    return monthly, BillSummary(
+        month=str(month),
+        share_covered=covered[month],
+        billed_usd=billed,
+        other_months_usd=float(rows["billed"].sum()) - billed,
+        monthly_usd=total,
+        variable_usd=0,
+        fixed_usd=0,
+        unattributed_usd=total,
+    )
 
 
 def _share_covered(rows: pd.DataFrame, month: Any) -> float:
@@ -85,8 +87,7 @@ def _read(path: Path, settings: BillSettings) -> pd.DataFrame:
         raw = read_file(path, [*REQUIRED, "Billed Cost", "Charge Period Start"], "bill")
     except NoHeaderError:
         raise FeatcostError(f"The bill {path} has no header with {', '.join(REQUIRED)}. {_FIX}") from None
-    above = raw.attrs.get(LINES_ABOVE, 0)
-    raw.index = pd.RangeIndex(above, above + len(raw), name=f"{'line' if above else 'row'} # of {path.name}")
+    raw = with_row_numbers(raw, path)
     spellings = {fold(name).replace("_", ""): n for n, name in reversed(list(enumerate(raw.columns)))}
     if missing := [name for name in REQUIRED if name.lower() not in spellings]:
         raise FeatcostError(f"The bill {path} has no column {', '.join(missing)}. {_FIX}")

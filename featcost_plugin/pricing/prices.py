@@ -77,13 +77,12 @@ class Prices:
         views: Collection[str] = frozenset(),
         columns: Collection[FeatureRef] = frozenset(),
         every: Mapping[str, timedelta] | None = None,
-        incremental: Collection[str] = frozenset(),
     ) -> float:
         """Return the cost that is left without these views and columns. An unknown cost counts as 0.
 
-        The views in `every` run at that cadence, and those in `incremental` read each row only once.
+        The views in `every` run at that cadence.
         """
-        ledgers = self._rescheduled(every or {}, incremental)
+        ledgers = self._rescheduled(every or {}, ())
         return _left(self.totals.objective, ledgers, self._gone(views, columns), columns)
 
     def saving(
@@ -95,7 +94,8 @@ class Prices:
     ) -> Saving:
         """Return what the changes that `total` takes would save, in each figure.
 
-        A figure is None where it is known for none of the views that are touched.
+        The views in `incremental` read each row only once. A figure is None where it is known for none of
+        the views that are touched.
         """
         gone, ledgers = self._gone(views, columns), self._rescheduled(every or {}, incremental)
         touched = {*views, *(column.view for column in columns), *(every or ()), *incremental}

@@ -22,6 +22,8 @@ from featcost_plugin.registry.edited import as_edited
 from featcost_plugin.registry.objects import to_catalog
 from featcost_plugin.registry.scripts import defining
 
+_REGISTERED = (BaseFeatureView, FeatureService, DataSource, Entity, Permission)
+
 
 @dataclass(frozen=True)
 class Definitions:
@@ -73,9 +75,7 @@ def read_definitions(
         located: dict[int, tuple[Any, Variable]] = {}
         for module in [name for name in sys.modules if name in files]:
             for name, value in vars(sys.modules[module]).items():
-                if issubclass(
-                    type(value), BaseFeatureView | FeatureService | DataSource | Entity | Permission
-                ):
+                if issubclass(type(value), _REGISTERED):
                     _, first = located.setdefault(id(value), (value, Variable(files[module], name)))
                     if name == value.name and first.file == files[module]:  # Not a loop's variable.
                         located[id(value)] = value, Variable(first.file, name)

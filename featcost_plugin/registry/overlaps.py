@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -38,8 +38,8 @@ def overlaps(sources: Mapping[str, Any], logs: Mapping[str, Any] | None = None) 
 
     A log is listed only for the sources that read all of it: its folder often holds other files too.
     """
-    locations = {name: _location(source) for name, source in sources.items()}
-    logged = {name: _location(source) for name, source in (logs or {}).items()}
+    locations = {name: locate(source) for name, source in sources.items()}
+    logged = {name: locate(source) for name, source in (logs or {}).items()}
     return {
         name: frozenset(
             [
@@ -62,21 +62,17 @@ def table_query(source: Any) -> str | None:
 
 
 def locate(source: Any) -> Location:
-    """Return where one of Feast's sources keeps its rows."""
-    return replace(_location(source), dbt_model=(source.tags or {}).get("dbt.model", ""))
-
-
-def _location(source: Any) -> Location:
     """Return a source's normalised path, or else its table, or else the words of its query."""
+    model = (source.tags or {}).get("dbt.model", "")
     if path := getattr(source, "path", None):
         path = str(path).removeprefix("file://")
-        return Location(path=path.rstrip("/") if "://" in path else os.path.realpath(path))
+        return Location(path=path.rstrip("/") if "://" in path else os.path.realpath(path), dbt_model=model)
     query, table = getattr(source, "query", None), getattr(source, "table", None)
     text = f"({query})" if query else table or table_query(source)
     words = re.findall(r"[\w$]+", str(text or "").casefold())
     if not words or str(text).startswith("("):
-        return Location(words=frozenset(words), sql=str(text or ""))
+        return Location(words=frozenset(words), sql=str(text or ""), dbt_model=model)
     # Some sources keep the qualifiers apart from the table's own name.
     qualifiers = (getattr(source, part, None) for part in ("database", "schema") if "." not in str(text))
     full_name = ".".join([*(part for part in qualifiers if part and isinstance(part, str)), str(text)])
-    return Location(table=words[-1], words=frozenset(words[-1:]), sql=full_name)
+    return Location(table=words[-1], words=frozenset(words[-1:]), sql=full_name, dbt_model=model)

@@ -83,17 +83,18 @@ def read_sides(store: FeatureStore) -> Sides:
         name: replace(views[name], offline=False) for name in new if isinstance(new[name], StreamFeatureView)
     }
     views |= {name: view for name, view in applied.views.items() if name in scripted and name not in views}
+    untouched = (
+        reader for reader in registered.consumers if reader.kind not in _DEFINED or reader.name in scripted
+    )
     proposed = replace(
         defined,
         views=dict(sorted(views.items())),
-        consumers=(*defined.consumers, *_left_alone(registered, scripted)),
+        consumers=(*defined.consumers, *untouched),
         sources=tuple(sorted({*defined.sources, *(registered.sources if scripted else ())})),
     )
     differing = {
-        **{("view", name): fields for name, fields in _view_differences(store, old, definitions)},
-        **{
-            ("service", name): fields for name, fields in _service_differences(store, registered, definitions)
-        },
+        **dict(_view_differences(store, old, definitions)),
+        **dict(_service_differences(store, registered, definitions)),
         ("store", "permissions"): _permission_differences(store, definitions),
     }
     missing_columns = {
@@ -143,16 +144,9 @@ def _as_applied(view: View, registered: View | None) -> View:
     return replace(view, keys=keys, materializations=registered.materializations, created=registered.created)
 
 
-def _left_alone(registered: Catalog, scripted: Collection[str]) -> Iterator[Consumer]:
-    """Return the registered consumers that `feast apply` does not touch."""
-    return (
-        reader for reader in registered.consumers if reader.kind not in _DEFINED or reader.name in scripted
-    )
-
-
 def _view_differences(
     store: FeatureStore, old: Mapping[str, Any], definitions: Definitions
-) -> Iterator[tuple[str, list[Difference]]]:
+) -> Iterator[tuple[tuple[str, str], list[Difference]]]:
     """Compare each view that both sides have: its code, and its fields with those of its entities."""
     repo = Path(store.repo_path)
     registered = {entity.name: entity for entity in store.registry.list_entities(store.project)}
@@ -163,7 +157,7 @@ def _view_differences(
     for view in definitions.views:
         if before := old.get(view.name):
             specs = view_spec(before, registered, repo), view_spec(view, entities, repo)
-            yield view.name, [*differences(*specs), *_code_differences(view, before, used)]
+            yield ("view", view.name), [*differences(*specs), *_code_differences(view, before, used)]
 
 
 def _code_differences(view: Any, registered: Any, used: UsedCode) -> Iterator[Difference]:
@@ -183,7 +177,7 @@ def _code_differences(view: Any, registered: Any, used: UsedCode) -> Iterator[Di
 
 def _service_differences(
     store: FeatureStore, registered: Catalog, definitions: Definitions
-) -> Iterator[tuple[str, list[Difference]]]:
+) -> Iterator[tuple[tuple[str, str], list[Difference]]]:
     """Compare each service that both sides have: its settings, and the order of the columns that it keeps."""
     old = {service.name: service for service in store.registry.list_feature_services(store.project)}
     for service in definitions.services:
@@ -193,7 +187,7 @@ def _service_differences(
         if not pending_references(service):  # Only applying these gives them their places.
             sides = (side.services[service.name] for side in (registered, definitions.catalog))
             before["order"], after["order"] = _orders(*sides)
-        yield service.name, [*differences(before, after)]
+        yield ("service", service.name), [*differences(before, after)]
 
 
 def _orders(old: Consumer, new: Consumer) -> tuple[list[Any], list[Any]]:

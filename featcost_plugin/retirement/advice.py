@@ -166,7 +166,7 @@ def _against_trim(
         else:
             yield from _against_column(change, advice, advised.rests_on_labels)
     else:
-        yield from _never_advised(change, evidence, catalog)
+        yield from _never_advised(change, evidence)
     if isinstance(change, DropColumn):
         yield from _failed_verification(subject, evidence)
         yield from _unlisted(subject, evidence)
@@ -206,9 +206,7 @@ def _against_column(change: DropColumn, advice: "_Advice", had_readers: bool) ->
         yield Finding("not_tested", names=tuple(names), run=advice.run.number)
 
 
-def _never_advised(
-    change: DropColumn | SlowRefresh, evidence: RecordedEvidence, catalog: Catalog
-) -> Iterator[Finding]:
+def _never_advised(change: DropColumn | SlowRefresh, evidence: RecordedEvidence) -> Iterator[Finding]:
     """Yield an objection to a trim that no run advised, naming the latest run's models that it affects."""
     for run in evidence.runs[-1:]:
         if isinstance(change, SlowRefresh):

@@ -80,15 +80,15 @@ class RetirementPlan:
         """The views that models have yet to leave, if they are only a part of the set that was confirmed."""
         pending = sorted(view.name for view in self.views if self.context.models(view.name))
         confirmed = self.evidence.retirements[pending[0]].run.report.views if pending else []
-        is_part = any(v.verdict == "retire" and not self.context.changes.removes(v.name) for v in confirmed)
-        return pending if is_part else []
+        retired = (view.name for view in confirmed if view.verdict == "retire")
+        return [] if all(map(self.context.changes.removes, retired)) else pending
 
     @property
     def stopped_in_vain(self) -> list[str]:
         """The views that were switched off while they were in the plan, and have since left it."""
         left = self.evidence.ever_retiring - set(self.context.changes.views)
-        views = self.context.catalog.views.values()
-        return sorted(v.name for v in views if v.name in left and (is_stopped(v) or not v.enabled))
+        views = (view for view in self.context.catalog.views.values() if view.name in left)
+        return sorted(view.name for view in views if is_stopped(view) or not view.enabled)
 
 
 def draft_plan(catalog: Catalog, evidence: RecordedEvidence) -> RetirementPlan:

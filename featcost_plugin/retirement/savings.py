@@ -1,7 +1,6 @@
 """What the steps taken so far save."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from featcost_plugin.pricing.arithmetic import sum_or_unknown
 from featcost_plugin.result import ViewResult
@@ -37,9 +36,8 @@ def _storage(saving: Saving) -> float:
 def _savings(retirements: Sequence[Retirement]) -> list[Saving]:
     """Return the joint saving of each run's whole set or, as a lower bound for a part, its views' own."""
     savings = []
-    by_run = sorted(retirements, key=lambda retirement: retirement.run.number)
-    for _, group in groupby(by_run, key=lambda retirement: retirement.run.number):
-        members = list(group)
+    for number in sorted({retirement.run.number for retirement in retirements}):
+        members = [retirement for retirement in retirements if retirement.run.number == number]
         confirmed = members[0].run.report.retirement
         if confirmed and {retirement.view.name for retirement in members} == set(confirmed.views):
             savings.append(confirmed.saving)

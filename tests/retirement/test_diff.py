@@ -437,6 +437,17 @@ def test_the_stores_settings_are_compared_with_git_and_no_value_is_shown(repo):
     assert json.loads(printed)["store"][0]["details"] == ["online_store.path"] and "hunter2" not in printed
 
 
+def test_the_stores_settings_are_compared_where_a_variable_stands_between_braces(repo, monkeypatch):
+    monkeypatch.setenv("DATA", "data")
+    settings = yaml.safe_load((repo / "feature_store.yaml").read_text())
+    del settings["online_store"]
+    online = "online_store: {type: sqlite, path: ${DATA}/online.db}"
+    (repo / "feature_store.yaml").write_text(yaml.safe_dump(settings) + online)
+    git(repo, "init -b main", "add feature_store.yaml", "commit -m Start")
+    edit(repo, ("online.db", "other.db"), file="feature_store.yaml")
+    assert [change.details for change in api.diff(repo).store] == [["online_store.path"]]
+
+
 def test_a_path_that_is_built_from_the_checkouts_folder_is_the_same_source(repo, tmp_path):
     edit(repo, ('"data/rows.parquet"', '__file__.replace("definitions.py", "data/rows.parquet")'))
     apply(repo)

@@ -22,7 +22,6 @@ from featcost_plugin.result.cost import Cost, Saving
 from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.result.lifecycle import Reads
 from featcost_plugin.retirement.editing.definition_edits import AddService
-from featcost_plugin.retirement.editing.snippets import service_definition
 from featcost_plugin.retirement.services import replacement_services
 from featcost_plugin.retirement.serving import alarms, materialize_command
 from featcost_plugin.verdict.rules import Facts, decide
@@ -225,7 +224,7 @@ def test_any_name_stays_one_word_and_one_string(name):
     assert shlex.split(materialize_command(Catalog("p", {name: View(name)})))[2:4] == ["--views", name]
     made = []
     exec(
-        service_definition(name, [], catalog()).code,
+        AddService(name, Consumer("feature service", "old", ()), ChangeSet()).snippet(catalog()).code,
         {"FeatureService": lambda name, features: made.append(name)},
     )
     assert made == [name]

@@ -59,6 +59,13 @@ def read_file(path: Path, headings: Collection[str], what: str = "labels") -> pd
         ) from None
 
 
+def with_row_numbers(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Index what `read_file` gave by the file's own lines or rows, so that errors can name them."""
+    above = table.attrs.get(LINES_ABOVE, 0)
+    name = f"{'line' if above else 'row'} # of {path.name}"
+    return table.set_axis(pd.RangeIndex(above, above + len(table), name=name))
+
+
 def _read_folder(path: Path) -> pd.DataFrame:
     """Read a folder of Parquet files into one frame, or raise an error that names the folder."""
     try:

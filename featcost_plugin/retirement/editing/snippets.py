@@ -80,19 +80,13 @@ def _view_variable(view: str, catalog: Catalog) -> str:
 
 
 def service_definition(
-    name: str,
-    inputs: Collection[Input],
-    catalog: Catalog,
-    old: Consumer | None = None,
-    by_name: bool = False,
-    variable: str = "",
+    name: str, inputs: Collection[Input], catalog: Catalog, old: Consumer, by_name: bool, variable: str
 ) -> Snippet:
     """Return code that defines a service with the settings of the `old` one, for the same file.
 
     It refers to views by their variables where it can, since Feast before 0.67 skips a name in silence.
     """
-    settings = old.settings if old else ServiceSettings()
-    place = catalog.service_variables.get(old.name) if old else None
+    settings, place = old.settings, catalog.service_variables.get(old.name)
     used = [
         read
         for read in inputs
@@ -108,7 +102,7 @@ def service_definition(
     if settings.logging:
         lines += map(_import, ["feast.feature_logging.LoggingConfig", settings.logging.destination])
     body = "".join(f"    {key}={value},\n" for key, value in arguments.items())
-    code = "\n".join([*lines, f"{variable or variable_name(name)} = FeatureService(\n{body})"])
+    code = "\n".join([*lines, f"{variable} = FeatureService(\n{body})"])
     return Snippet(code, f"# At the end of {quoted(place.file)}" if place else "")
 
 

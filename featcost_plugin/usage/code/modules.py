@@ -31,6 +31,12 @@ class Modules:
         """Return an evaluator for this file, which follows imports through this many modules."""
         return Evaluator(self._catalog, is_definitions, partial(self._imported, file, hops))
 
+    def variables(self, file: str, hops: int = _MOST_HOPS) -> Mapping[str, Value]:
+        """Return the values of a module's variables. Raises one of `UNREADABLE` if it cannot be read."""
+        evaluator, source = self.evaluator(file, hops=hops), self._tree.text(file)
+        evaluator.read(source, range(1, source.count("\n") + 2))
+        return evaluator.variables
+
     def _absolute(self, *parts: str) -> str:
         """Join these parts to the repo's path, and resolve any `..`."""
         return posixpath.normpath(posixpath.join(self._repo, *parts))
@@ -45,11 +51,9 @@ class Modules:
         if len(files) != 1 or not hops:
             return UNKNOWN
         if (files[0], hops) not in self._variables:
-            evaluator, self._variables[files[0], hops] = self.evaluator(files[0], hops=hops - 1), {}
-            source = self._tree.text(files[0])
+            self._variables[files[0], hops] = {}
             try:
-                evaluator.read(source, range(1, source.count("\n") + 2))
-                self._variables[files[0], hops] = evaluator.variables
+                self._variables[files[0], hops] = self.variables(files[0], hops - 1)
             except UNREADABLE:
                 logging.getLogger(__name__).debug("The constants of %s are unknown", files[0], exc_info=True)
         return self._variables[files[0], hops].get(name, UNKNOWN)
