@@ -117,6 +117,11 @@ def join_job(store: FeatureStore, entity_df: pd.DataFrame, join: Callable[[Any],
     return join(entity_df)
 
 
+def stored_name(source: Any, name: str) -> str:
+    """Return the name that one of Feast's sources has for a column, which its field mapping may rename."""
+    return {new: old for old, new in source.field_mapping.items()}.get(name, name)
+
+
 def spelling_in(names: Collection[str], name: str) -> str:
     """Return a name as these have it. Athena, Redshift and Trino put the names of columns in lower case."""
     return name.lower() if name not in names and name.lower() in names else name
@@ -125,11 +130,6 @@ def spelling_in(names: Collection[str], name: str) -> str:
 def column_of(answer: pa.Table, name: str) -> pa.ChunkedArray:
     """Return the column of a store's answer that was selected under this name."""
     return answer[spelling_in(answer.column_names, name)]
-
-
-def columns_of(answer: pa.Table, count: int) -> list[pa.ChunkedArray]:
-    """Return the columns of an answer that should have so many. From Athena, one of no rows has none."""
-    return answer.columns or [pa.chunked_array([], pa.int64())] * count
 
 
 def _fetch_from_postgres(job: Any) -> pa.Table:

@@ -8,7 +8,7 @@ from feast.infra.offline_stores.remote import RemoteRetrievalJob
 
 import featcost_plugin
 from featcost_plugin.stores import jobs
-from featcost_plugin.stores.joining import lookups, retrieval
+from featcost_plugin.stores.joining import late_rows, store_reader
 from tests.joins import FILE, MONTHS, join, labels, materialize, snapshots, stats_repo
 from tests.prices import prices_of
 from tests.stores.test_join_stores import behind_a_server, postgres_repo
@@ -40,7 +40,7 @@ def test_behind_a_server_late_rows_take_one_download(postgres, tmp_path, sizes, 
     known = snapshots().assign(created=lambda rows: rows["at"])
     late = snapshots(seed=1).assign(created=pd.Timestamp("2025-06-01", tz="UTC"))
     repo, asked = postgres_repo(postgres, tmp_path, pd.concat([known, late])), labels(users=5)
-    monkeypatch.setattr(retrieval, "SAMPLE", 20)
+    monkeypatch.setattr(late_rows, "SAMPLE", 20)
     with behind_a_server(repo):
         values = join(repo, asked).without_late_rows.aligned()["x"]
     np.testing.assert_allclose(values, known.query("user_id < 5")["x"])
@@ -71,7 +71,7 @@ def test_a_read_that_the_counts_show_to_be_past_a_limit_is_not_sent(tmp_path, mo
     model = {"features": ["stats:x"], "labels": "y.parquet", "target": "y"}
     pricing = {"max_scan_gb": 1e-5} if limit == "scan" else {}
     (repo / "featcost.yaml").write_text(yaml.safe_dump({"models": {"model": model}, "pricing": pricing}))
-    monkeypatch.setattr(lookups, "MAX_CELLS", 1000)
+    monkeypatch.setattr(store_reader, "MAX_CELLS", 1000)
     monkeypatch.setattr(jobs, "fetch", lambda *_: pytest.fail("A query was sent."))
     if limit == "scan":
         with pytest.raises(featcost_plugin.FeatcostError, match=r"scan 720 rows .*max_scan_gb"):

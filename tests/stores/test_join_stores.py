@@ -18,7 +18,7 @@ from featcost_plugin.dataset import limits
 from featcost_plugin.errors import FeatcostError, OutageError
 from featcost_plugin.registry.catalog import Input
 from featcost_plugin.stores import jobs
-from featcost_plugin.stores.joining import lookups
+from featcost_plugin.stores.joining import store_lookup
 from featcost_plugin.stores.joining.retrieval import Retrieval
 from tests.joins import FILE, MONTHS, doubts, join, labels, materialize, snapshots, stats_repo
 from tests.prices import postgres_settings
@@ -94,7 +94,7 @@ def test_a_wide_list_is_refused_from_a_sample(clickhouse, tmp_path, monkeypatch)
     monkeypatch.setattr(jobs, "fetch", lambda *job: sizes.append(len(table := run(*job))) or table)
     with pytest.raises(FeatcostError, match="12,000 label rows of 20 columns"):
         join(repo, labels(users=1000))
-    assert sizes == [lookups.WIDTH_SAMPLE]
+    assert sizes == [store_lookup.WIDTH_SAMPLE]
 
 
 def postgres_repo(postgres, folder, rows, source=POSTGRES):

@@ -8,10 +8,10 @@ from sqlalchemy import NullPool, create_engine
 from featcost_plugin.registry.catalog import Input
 from featcost_plugin.registry.read import read_catalog
 from featcost_plugin.registry.repo import open_store
-from featcost_plugin.stores.joining import asof, lookups, retrieval
+from featcost_plugin.stores.joining import asof, retrieval, store_lookup
 from featcost_plugin.stores.joining.shared import SharedReads
+from featcost_plugin.stores.windows import declared_values
 from featcost_plugin.stores.windows import lookup as windows
-from featcost_plugin.stores.windows import value_source
 from featcost_plugin.verdict.finding import DoubtError
 from tests.joins import MONTHS, join, labels, snapshots, stats_repo
 from tests.prices import postgres_settings
@@ -43,7 +43,7 @@ def test_a_view_is_read_once_for_all_models(tmp_path, monkeypatch, is_local):
     repo, reads = stats_repo(tmp_path, snapshots(), ttl=40), []
     asks = [labels(), labels(MONTHS[3:], users=80).sample(frac=0.5, random_state=0), labels(MONTHS[:5])]
     alone = [join(repo, each) for each in asks]
-    owner, name = (asof, "take") if is_local else (lookups.StoreLookup, "job")
+    owner, name = (asof, "take") if is_local else (store_lookup.StoreLookup, "job")
     read = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *arguments: reads.append(1) or read(*arguments))
     monkeypatch.setattr(retrieval, "is_local_parquet", lambda _: is_local)
@@ -93,7 +93,7 @@ def assert_as_alone(repo, read):
 def test_windows_and_code_are_computed_once_for_all_models(tmp_path, monkeypatch):
     repo = make_repo(tmp_path, COMMON + MORE, {"events": EVENTS})
     coded, summed = (
-        calls(monkeypatch, value_source, "transformed"),
+        calls(monkeypatch, declared_values, "transformed"),
         calls(monkeypatch, windows.WindowLookup, "__call__"),
     )
     assert all(not each.doubts for each in joins(repo, ASKS, Input("both", ("total",))))

@@ -15,8 +15,8 @@ from sqlalchemy import NullPool, create_engine, inspect
 from featcost_plugin.registry.catalog import Aggregation, Input
 from featcost_plugin.registry.repo import open_store
 from featcost_plugin.stores.dialects import CLICKHOUSE, DIALECTS, POSTGRES
-from featcost_plugin.stores.joining.lookups import StoreLookup
 from featcost_plugin.stores.joining.spine import Spine
+from featcost_plugin.stores.joining.store_lookup import StoreLookup
 from featcost_plugin.stores.parquet import ParquetSource, on_disk
 from featcost_plugin.stores.windows import window_sql
 from featcost_plugin.stores.windows.events import FileEvents, StoreEvents

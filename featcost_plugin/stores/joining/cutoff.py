@@ -10,11 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from featcost_plugin.dataset.joined import Joined
-from featcost_plugin.stores.declared_types import as_declared
 from featcost_plugin.stores.dialects import dialect_of
-from featcost_plugin.stores.jobs import columns_of
-from featcost_plugin.stores.joining.lookups import StoreLookup, declared_types
 from featcost_plugin.stores.joining.spine import Spine
+from featcost_plugin.stores.joining.store_lookup import StoreLookup
 from featcost_plugin.stores.parquet import NEVER
 from featcost_plugin.stores.windows import window_sql
 from featcost_plugin.stores.windows.events import StoreEvents
@@ -39,12 +37,12 @@ class CutoffLookup(StoreLookup):
         asked = keys.assign(pos=spine.times[keys.index].astype("M8[us]").view("int64"))
         asked["id"] = asked.groupby(list(asked), sort=False).ngroup()
         sql = window_sql.latest_created(list(keys), len(columns), reach // timedelta(microseconds=1))
-        ids, written, created, *values = columns_of(run(sql, asked.drop_duplicates()), 3 + len(columns))
+        ids, written, created, *values = run(sql, asked.drop_duplicates()).columns
         index = np.full(len(spine), -1)
         index[keys.index] = pd.Index(np.asarray(ids, "int64")).get_indexer(asked["id"])
 
         def times(microseconds: pa.ChunkedArray) -> np.ndarray:
             return np.append(np.asarray(microseconds, "int64"), NEVER)[index].view("M8[us]")
 
-        table = as_declared(self.read.view, pa.table(values, list(columns)), declared_types(self.definition))
+        table = self._typed(pa.table(values, list(columns)))
         return Joined(self.read.view, table, index, written=times(written), created=times(created))

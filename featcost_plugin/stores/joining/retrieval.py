@@ -10,43 +10,36 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from feast import FeatureStore
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from featcost_plugin.config import ViewSettings
 from featcost_plugin.config.costs import MAX_SCAN_GB
-from featcost_plugin.dataset.joined import Joined, differ
+from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.pricing.measurements import DailyRows
 from featcost_plugin.registry.catalog import Catalog, Input, View
 from featcost_plugin.registry.feast_compat import can_join, is_materializing
 from featcost_plugin.registry.stored_code import recompiled
-from featcost_plugin.stores.declared_types import as_declared
 from featcost_plugin.stores.jobs import reading
 from featcost_plugin.stores.joining import asof
 from featcost_plugin.stores.joining.cutoff import CutoffLookup
 from featcost_plugin.stores.joining.doubts import keyless_labels, keyless_rows, stopped
-from featcost_plugin.stores.joining.lookups import (
-    TIMESTAMP,
-    Lookup,
-    ParquetLookup,
-    StoreLookup,
-    downloads,
-    values_only,
-)
+from featcost_plugin.stores.joining.late_rows import require_unchanged, without_late_rows
+from featcost_plugin.stores.joining.lookups import Lookup, ParquetLookup
+from featcost_plugin.stores.joining.on_demand import run_on_demand
+from featcost_plugin.stores.joining.pooling import join_pooled
 from featcost_plugin.stores.joining.shared import SharedRead, SharedReads
 from featcost_plugin.stores.joining.spellings import check_spellings
 from featcost_plugin.stores.joining.spine import Spine
+from featcost_plugin.stores.joining.store_lookup import TIMESTAMP, StoreLookup, downloads, values_only
 from featcost_plugin.stores.joining.ttl_skew import add_hidden_values
 from featcost_plugin.stores.online.served import check_served, read_served, served_age_limit
-from featcost_plugin.stores.parquet import SOURCE_CHANGED, is_local_parquet
+from featcost_plugin.stores.parquet import is_local_parquet
+from featcost_plugin.stores.windows.declared_values import CodeResults, DeclaredValues, RunCode
 from featcost_plugin.stores.windows.lookup import WindowLookup
-from featcost_plugin.stores.windows.value_source import CodeResults, RunCode, ValueSourceResolver
+from featcost_plugin.stores.windows.value_source import ValueSourceResolver
 from featcost_plugin.verdict.finding import DoubtError, Finding
-
-LATE_ROWS_MATTER = 0.02  # of the label rows
-SAMPLE = 2_000  # label rows that are asked for twice
 
 
 class Retrieval:
@@ -82,7 +75,7 @@ class Retrieval:
             with suppress(FeatcostError):  # The join will say what is wrong.
                 self._shareable.append((read, spine := self._spine(read)))
                 for what in ("rows", "code"):
-                    self._among_models(what, read, spine).requests[self._model, read.alias, spine] = spine
+                    self._shared_read(what, read, spine).requests[self._model, read.alias, spine] = spine
 
     def _is_shareable(self, read: Input) -> bool:
         """Return whether models can share one read of this view: nothing is about to change its source."""
@@ -104,7 +97,7 @@ class Retrieval:
             self._spines[names] = Spine(keys, self._times)
         return self._spines[names]
 
-    def _among_models(self, what: Literal["rows", "code"], read: Input, spine: Spine) -> SharedRead:
+    def _shared_read(self, what: Literal["rows", "code"], read: Input, spine: Spine) -> SharedRead:
         """Return the one read of a view's rows, or of its code's results, that models asking alike share."""
         key_types = map(str, spine.keys.dtypes)
         return self._shared[what, read.view, read.version, read.columns, self._late_rows, *key_types]
@@ -120,7 +113,7 @@ class Retrieval:
             look_up = StoreLookup(self._store, read, self._definition(read))
             if columns := look_up.shareable_columns(list(view.keys)):
                 by_created = self._late_rows == "ignore" and look_up.has_created_time
-                models = self._among_models("rows", read, spine).requests
+                models = self._shared_read("rows", read, spine).requests
                 upload = uploads[read.view, spine] = self._shared["upload", self._model, by_created, *models]
                 upload.requests[read.view, *columns] = look_up.definition, columns
         return uploads
@@ -143,7 +136,7 @@ class Retrieval:
             raise DoubtError(Finding("no_definition"))
         definition = self._definition(read)
         if view.kind == "on_demand":
-            return self._transform(view, read, definition)
+            return self._join_on_demand(view, read, definition)
         spine = self._spine(read)
         # A remote store's paths are its server's, whatever lies under the same name here.
         is_here = self._store.config.offline_store.type != "remote" and view.kind != "label"
@@ -158,10 +151,8 @@ class Retrieval:
                 raw = replace(ParquetLookup.of(self._store, read, definition), match=self._shared.match)
             else:
                 days = self._daily_rows.get(getattr(definition.batch_source, "name", ""), ())
-                raw = in_store(self._store, read, definition, self._max_scan_gb, days=days)
-                raw.require_within_limits(
-                    spine.times, len(spine.keys.columns) + 2
-                )  # Before any check is sent.
+                raw = in_store(self._store, read, definition, self._max_scan_gb, days)
+                raw.require_within_limits(spine.times, len(spine.keys.columns) + 2)  # Before any query.
             return self._join_stored(view, definition, raw, spine, files)
 
     def _join_stored(
@@ -176,12 +167,12 @@ class Retrieval:
         with_ttl: Callable[[timedelta | None], Lookup] = raw.with_ttl
         if (view.aggregations or view.transformed) and setting != "source":
             share = partial(self._shared_code_results, read, spine)
-            resolver = ValueSourceResolver(self._store, view, read, definition, raw, spine, files, share)
+            declared = DeclaredValues(view, raw, definition, spine, files, share)
+            resolver = ValueSourceResolver(declared, self._store.config.batch_engine_config)
             look_up, value_doubts = resolver.choose(setting, served)
-            can_share, readings = can_share and not resolver.is_download, resolver.other_readings
-            with_ttl = (
-                resolver.download_again if resolver.is_download and look_up is not raw else look_up.with_ttl
-            )
+            can_share, readings = can_share and not declared.is_download, resolver.other_readings
+            must_download = declared.is_download and look_up is not raw
+            with_ttl = declared.download_again if must_download else look_up.with_ttl
         else:
             value_doubts = (check_served(served, look_up, spine),)
         age_limit = served_age_limit(self._store, self._catalog, view, served)
@@ -205,15 +196,15 @@ class Retrieval:
         # Each model's own entities decide between raw and declared values, and whether windows tumble.
         windows = look_up if isinstance(look_up, WindowLookup) else None
         choices = (look_up is raw, windows and windows.aggregations, age_limit)
-        shared_read = self._among_models("rows", read, spine) if can_share else SharedRead()
-        shared = shared_read.take(
-            (self._model, read.alias, spine), choices, partial(self._join_all, look_up, join)
-        )
+        shared_read = self._shared_read("rows", read, spine) if can_share else SharedRead()
+        # A window's answer does not show late rows, so there each model looks for its own.
+        join_all = partial(join_pooled, look_up, join, not (self._late_rows or windows))
+        shared = shared_read.take((self._model, read.alias, spine), choices, join_all)
         joined = shared or join(spine)
-        if not shared or windows:
-            joined = replace(joined, without_late_rows=self._without_late_rows(look_up, spine, joined))
+        if not self._late_rows and (not shared or windows):
+            joined = replace(joined, without_late_rows=without_late_rows(look_up, spine, joined))
         if _writes_its_source(view):  # A SQL registry does not say that a materialization is running.
-            _require_settled(look_up, spine, joined, by_created)
+            require_unchanged(look_up, spine, joined, by_created)
         check_spellings(spine, joined.found, values_only(look_up))
         doubts = (
             keyless_labels(spine, joined.found),
@@ -237,48 +228,10 @@ class Retrieval:
         self, read: Input, spine: Spine, conditions: object, run: RunCode
     ) -> CodeResults | None:
         """Return the results of a view's code from one run for all models, or None if it is not shared."""
-        return self._among_models("code", read, spine).take(
+        return self._shared_read("code", read, spine).take(
             (self._model, read.alias, spine),
             conditions,
             lambda models: [run(self._shared.files)] * len(models),
-        )
-
-    def _join_all(
-        self, look_up: Lookup, join: Callable[[Spine, float], Joined], spines: list[Spine]
-    ) -> list[Joined]:
-        """Join a view to several models' label rows at once, and return each model's part.
-
-        A check's threshold is a share of one model's rows. So where a check may fail, no part is returned.
-        """
-        pooled, sizes = Spine.concat(spines), np.array(list(map(len, spines)))
-        smallest_share = sizes.min() / sizes.sum()
-        joined = join(pooled, smallest_share)
-        # A window's answer does not show late rows, so there each model looks for its own.
-        is_checked = not (self._late_rows or isinstance(look_up, WindowLookup))
-        is_late = is_checked and look_up.may_have_late_rows(joined, pooled, smallest_share * LATE_ROWS_MATTER)
-        if is_late or look_up.null_key_or_time_share(pooled):
-            return []
-        return [
-            _part(joined, slice(end - size, end)) for size, end in zip(sizes, sizes.cumsum(), strict=True)
-        ]
-
-    def _without_late_rows(self, look_up: Lookup, spine: Spine, latest: Joined) -> Joined | None:
-        """Return the join without rows created after their labels, or None if few values would change.
-
-        Such rows may hold the future, which makes every other view look useless; or they may be ordinary
-        late data, without which this view looks useless. So both are tested. A bulk load replaces nothing.
-        """
-        if self._late_rows or not look_up.may_have_late_rows(latest, spine, LATE_ROWS_MATTER):
-            return None
-        # A download for a sample would be as large as the one for all the labels.
-        rows = np.arange(len(spine)) if downloads(look_up, True) else _sample(len(spine))
-        then = look_up(spine.take(rows), True)
-        now = replace(latest, index=latest.index[rows])
-        if (share := (then.found & differ(now.aligned(), then.aligned())).mean()) <= LATE_ROWS_MATTER:
-            return None
-        doubt = Finding("late_rows", view=latest.view, share=float(share))
-        return replace(
-            then if len(rows) == len(spine) else look_up(spine, True), keys=spine.keys, doubts=(doubt,)
         )
 
     def _columns(self, names: Mapping[str, str]) -> pd.DataFrame:
@@ -324,11 +277,8 @@ class Retrieval:
             retry_error_callback=give_up,
         )(running)
 
-    def _transform(self, view: View, read: Input, definition: Any) -> Joined:
-        """Run an on-demand view's own code on its parents' joins, as Feast does after its one big join.
-
-        Raises if a parent is missing or in doubt, or the code changes the number of rows.
-        """
+    def _join_on_demand(self, view: View, read: Input, definition: Any) -> Joined:
+        """Join an on-demand view's parents, and run its code on them. Raise if one is missing or in doubt."""
         inputs = self._columns({name: name for name in view.request_columns})
         inputs[TIMESTAMP] = pd.to_datetime(self._times, utc=True)
         parents = []
@@ -344,66 +294,9 @@ class Retrieval:
             except FeatcostError as error:
                 raise type(error)(f"it is computed from {parent.view}, and {error}") from None
             inputs = inputs.assign(**{keys[key]: self._rows[name] for key, name in key_map.items()})
-
-        def run(joins: Sequence[Joined]) -> Joined:
-            """Run the transformation on these parents' values, and raise if it changes the number of rows."""
-            columns = {name: pa.array(inputs[name]) for name in inputs}
-            for parent, joined in zip(view.parents, joins, strict=True):
-                aligned = joined.aligned()
-                columns |= {
-                    f"{parent.alias or parent.view}__{name}": aligned[name] for name in parent.columns
-                }
-            outputs = definition.transform_arrow(pa.table(columns), full_feature_names=True)
-            if len(outputs) != len(inputs):
-                raise FeatcostError(f"its transformation returned {len(outputs):,} rows for {len(inputs):,}")
-            values = pa.table({column: outputs[f"{read.view}__{column}"] for column in read.columns})
-            return Joined(
-                view.name, as_declared(view.name, values, view.columns), np.arange(len(inputs)), tuple(joins)
-            )
-
-        result = run(parents)
-        if any(parent.without_ttl for parent in parents):
-            result = replace(result, without_ttl=run([parent.without_ttl or parent for parent in parents]))
-        if backfilled := [parent.without_late_rows for parent in parents if parent.without_late_rows]:
-            known = run([parent.without_late_rows or parent for parent in parents])
-            result = replace(result, without_late_rows=replace(known, doubts=backfilled[0].doubts))
-        for why in {
-            other.doubts[0].code: other.doubts[0] for parent in parents for other in parent.other_readings
-        }.values():
-            other = replace(run([_read_as(why.code, parent) for parent in parents]), doubts=(why,))
-            result = replace(result, other_readings=(*result.other_readings, other))
-        return result
-
-
-def _read_as(code: str, joined: Joined) -> Joined:
-    """Return the join's other reading whose finding has this code or, if it has none, the join itself."""
-    return next((other for other in joined.other_readings if other.doubts[0].code == code), joined)
+        return run_on_demand(view, read, definition, inputs, parents)
 
 
 def _writes_its_source(view: View) -> bool:
     """Return whether materializing the view writes to its own offline source."""
     return view.kind == "derived" or view.offline
-
-
-def _part(joined: Joined, rows: slice) -> Joined:
-    """Return the part of a join that belongs to this slice of the asked rows."""
-    written, created = (None if times is None else times[rows] for times in (joined.written, joined.created))
-    without_ttl = joined.without_ttl and _part(joined.without_ttl, rows)
-    return replace(
-        joined, index=joined.index[rows], written=written, created=created, without_ttl=without_ttl
-    )
-
-
-def _sample(rows: int) -> np.ndarray:
-    """Return up to `SAMPLE` of this many row positions, at random but the same on every run, in order."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, SAMPLE), replace=False))
-
-
-def _require_settled(look_up: Lookup, spine: Spine, joined: Joined, by_created: bool) -> None:
-    """Look a sample up again, and raise if it gets other rows, which shows that the source has changed."""
-    rows = _sample(len(spine))
-    again = look_up(spine.take(rows), by_created).written
-    if again is None or joined.written is None:
-        return
-    if not np.array_equal(again, joined.written[rows], equal_nan=True):
-        raise FeatcostError(SOURCE_CHANGED)

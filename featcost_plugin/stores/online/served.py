@@ -28,8 +28,9 @@ from featcost_plugin.dataset.joined import NEGLIGIBLE, Joined
 from featcost_plugin.errors import OutageError, explained
 from featcost_plugin.registry.catalog import Catalog, Input, View
 from featcost_plugin.registry.feast_compat import columns_to_proto_values
-from featcost_plugin.stores.joining.lookups import Lookup, downloads, values_only
+from featcost_plugin.stores.joining.lookups import Lookup
 from featcost_plugin.stores.joining.spine import Spine
+from featcost_plugin.stores.joining.store_lookup import downloads, values_only
 from featcost_plugin.verdict.finding import Finding
 
 MOST_DIFFERENT = 0.01  # of those that the online store has

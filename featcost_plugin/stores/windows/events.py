@@ -18,8 +18,9 @@ from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.feast_compat import query_of, rewritten
 from featcost_plugin.stores.dialects import Dialect
 from featcost_plugin.stores.joining import asof
-from featcost_plugin.stores.joining.lookups import TIMESTAMP, StoreLookup, lacking_parts, without_null_keys
+from featcost_plugin.stores.joining.lookups import lacking_parts
 from featcost_plugin.stores.joining.spine import Spine
+from featcost_plugin.stores.joining.store_lookup import TIMESTAMP, StoreLookup, without_null_keys
 from featcost_plugin.stores.parquet import NEVER, ParquetSource, microseconds
 from featcost_plugin.verdict.finding import Finding
 
@@ -93,7 +94,7 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _no_rows(sql: str) -> pa.Table:
-    """Return an empty answer to one of our queries. Redshift unloads no file for it, and so no columns."""
+    """Return an empty answer to one of our queries. Athena and Redshift give it no columns."""
     names = [term.alias_or_name for term in sqlglot.parse_one(sql, "duckdb").expressions]
     return pa.table({name: pa.array([], pa.null() if name.startswith("v") else pa.int64()) for name in names})
 

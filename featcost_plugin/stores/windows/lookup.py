@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.registry.catalog import Aggregation, Input
-from featcost_plugin.stores.jobs import columns_of
 from featcost_plugin.stores.joining.lookups import Lookup
 from featcost_plugin.stores.joining.spine import Spine
 from featcost_plugin.stores.parquet import NEVER
@@ -136,7 +135,7 @@ def _aggregate(
     ids = windows.groupby(list(windows), sort=False).ngroup().to_numpy()
     asked, values = window_sql.halves(windows.drop_duplicates(), length), {}
     for names, sql in _queries(list(keys), terms, length, known is not None):
-        answered, *columns = columns_of(run(sql, asked), 1 + len(names))
+        answered, *columns = run(sql, asked).columns
         places = pd.Index(np.asarray(answered)).get_indexer(ids)
         for name, column in zip(names, columns, strict=True):
             column = column.take(pa.array(places, mask=places < 0))
