@@ -49,7 +49,7 @@ def _join(repo: Path) -> None:
         catalog = read_catalog(store)
         retrieval = Retrieval(store, catalog, labels[["user_id"]], labels["at"].to_numpy("M8[ns]"))
         joined = retrieval.join(Input("month", tuple(catalog.views["month"].columns)))
-    print(f"{time.process_time():.1f} s|{joined.found.mean():.1%}")
+    print(f"{time.process_time():.1f} s|{joined.has_value.mean():.1%}")
 
 
 def measure(repo: Path) -> Iterator[list[str]]:

@@ -14,7 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featcost_plugin.dataset.encode import as_numbers, is_number, item_rows
+from featcost_plugin.dataset.arrow import (
+    as_numbers,
+    decoded,
+    is_number,
+)
+from featcost_plugin.dataset.encode import item_rows
 from featcost_plugin.dataset.frozen import frozen_since, successive_rows
 from featcost_plugin.dataset.joined import Joined
 
@@ -56,7 +61,7 @@ def find_breaks(
     rng = np.random.default_rng(0)
     samples = [rng.choice(rows, min(size, len(rows)), replace=False) for rows in periods]
     in_order = [rows[np.argsort(time[rows], kind="stable")] for rows in samples]
-    row_pairs = successive_rows(keys, time, joined.found[: len(time)], 2 * size)
+    row_pairs = successive_rows(keys, time, joined.has_value[: len(time)], 2 * size)
     sampled_rows = np.unique(np.concatenate([*samples, *row_pairs]))
     sampled_rows = sampled_rows[joined.index[sampled_rows] >= 0]
     table, starts = joined.values_at(sampled_rows), [time[rows[0]] for rows in periods]
@@ -89,7 +94,7 @@ def _empty_or_constant(joined: Joined, name: str, sampled: np.ndarray, count: in
         return None
     # A sample may miss a rare flag. And a view of one column may tell something by which rows it has.
     has_others = joined.values.num_columns > 1
-    rows = np.flatnonzero(joined.found[:count]) if has_others else np.arange(count)
+    rows = np.flatnonzero(joined.has_value[:count]) if has_others else np.arange(count)
     column = replace(joined, values=joined.values.select([name])).values_at(rows[joined.index[rows] >= 0])[
         name
     ]
@@ -99,7 +104,7 @@ def _empty_or_constant(joined: Joined, name: str, sampled: np.ndarray, count: in
 
 def _comparable_numbers(column: pa.ChunkedArray) -> np.ndarray:
     """Turn a column of any type into numbers that are equal where its values are, and NaN for null."""
-    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    column = decoded(column)
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
     if is_number(column.type):

@@ -53,17 +53,15 @@ def start_training_data(
     reads, left_out = _reads(consumer, settings, catalog)
     check_size(len(raw), sum(len(read.columns) for read in reads))
     keys, request = label_columns(reads, catalog)
-    present = {fold(heading) for heading in (*raw.columns, *raw.index.names)} - {fold(settings.target)}
+    present = set(map(fold, raw.columns)) - {fold(settings.target)}
     # With no key at all, the reader of labels says which is missing and what comes nearest.
     keys = {key: kind for key, kind in keys.items() if fold(key) in present} or keys
     request = {column: kind for column, kind in request.items() if fold(column) in present}
     frame, labels, unlabelled_rows = arranged_labels(raw, settings, keys, request, as_of, task)
 
     splits = split(labels, settings)
-    thin, deployed = (
-        too_thin(labels, splits),
-        informative_sample(labels, splits.origins[-1].scored, PROBE_ROWS),
-    )
+    thin = too_thin(labels, splits)
+    deployed = informative_sample(labels, splits.origins[-1].scored, PROBE_ROWS)
     times = frame[settings.timestamp].to_numpy("datetime64[ns]")
     lookups = Lookups.plan(times, ages, deployed if settings.evidence else None)
     encoder = FeatureEncoder(settings, labels, splits, lookups, read_inputs(raw, frame.index, settings, keys))
@@ -78,7 +76,7 @@ def start_training_data(
                 views.doubts |= _doubts_from_error(joined, name, read, reads, catalog)
             if isinstance(joined, OutageError):
                 outages.append((True, f"{read.view}: {explained(joined)}"))
-            elif isinstance(joined, Joined) and not joined.found.any():
+            elif isinstance(joined, Joined) and not joined.has_value.any():
                 outages.append(
                     (False, f"{read.view} has no value for any label. Check the labels' keys and times.")
                 )
@@ -158,7 +156,7 @@ class _JoinedViews:
                 self.suspicions[finding] = Suspicion(finding)
                 features = self.encoder.encode_view(values, alias).features
                 self.alternatives.setdefault(finding.code, []).extend(features)
-        if joined.written is not None and joined.found[:count].any():
+        if joined.written is not None and joined.has_value[:count].any():
             ages = (self.encoder.lookups.times - joined.written)[:count]
             seconds = ages[~np.isnat(ages)] // np.timedelta64(1, "s")  # Integers sort far faster.
             self.usual_age[joined.view] = timedelta(seconds=int(np.median(seconds)))

@@ -31,14 +31,16 @@ class ViewChecker:
     def coverage(self, joined: Joined) -> dict[str, float]:
         """Return the share of each split's rows for which the view has values."""
         return {
-            part: float(joined.found[rows].mean()) for part, rows in self.splits.parts.items() if len(rows)
+            part: float(joined.has_value[rows].mean())
+            for part, rows in self.splits.parts.items()
+            if len(rows)
         }
 
     def check(self, joined: Joined) -> Iterator[Finding | Suspicion]:
         """Yield a finding for each fault of the view, and a suspicion for each other oddity."""
         view, coverage = joined.view, self.coverage(joined)
         shares = tuple(f"{share:.0%} of {part}" for part, share in coverage.items())
-        covered = Side(f"that {view} covers", joined.found[: len(self.labels)])
+        covered = Side(f"that {view} covers", joined.has_value[: len(self.labels)])
         best = max(coverage.values(), default=1)
         if not (joined.without_ttl or joined).meets_any_row(len(self.labels)):
             yield Finding("empty_join", view=view, names=shares)
@@ -77,10 +79,8 @@ class ViewChecker:
                 return self._suspicion(doubt, self._sides(np.datetime64(doubt.until) + 1, None, False))
             case "keyless_labels":
                 return self._suspicion(doubt, [covered])
-            case "keyless_rows" | "part_lacks_column":  # Nothing tells which labels these rows were for.
-                return Suspicion(doubt, hold=doubt)
-            case "served_unseen" | "written_online":
-                return Suspicion(doubt, hold=doubt)
+            case "keyless_rows" | "part_lacks_column" | "served_unseen" | "written_online":
+                return Suspicion(doubt, hold=doubt)  # Nothing tells which labels would get other values.
             case "online_unread":  # Feast copies such a view from its source, which is what was joined.
                 return Suspicion(doubt)
         return doubt

@@ -12,9 +12,17 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from featcost_plugin.changes import FeatureRef
+from featcost_plugin.dataset.arrow import (
+    as_numbers,
+    decoded,
+    is_instant,
+    is_list,
+    is_number,
+    is_text,
+)
 from featcost_plugin.dataset.documents import fields_of, is_document
 from featcost_plugin.dataset.label_arrays import LabelArrays
-from featcost_plugin.dataset.packed import as_block, is_list, is_packed, is_sparse, pack, unpack
+from featcost_plugin.dataset.packed import as_block, is_packed, is_sparse, pack, unpack
 from featcost_plugin.dataset.target_means import target_means
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
@@ -101,21 +109,17 @@ def encode(column: pa.ChunkedArray, place: Placement, is_category: bool = False)
     With `is_category`, its numbers are taken for names. Raises `UnreadableError` for a type that the built-in
     learners cannot take.
     """
+    column = decoded(column)
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        return encode(column.cast(kind.value_type), place, is_category)
     if is_number(kind) and is_category:
         return _encode_text(column.cast(pa.string()), place)
     if is_number(kind):
         return Encoded(_to_float32(place.spread(as_numbers(column)))[:, None])
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+    if is_instant(kind):
         moment = place.spread(_nanoseconds(column))
         age = place.labels.time[place.rows].astype(float) - moment
-        return Encoded(
-            np.column_stack(
-                [_to_float32(age / _DAY), _to_float32(moment / _DAY), _to_float32(moment % (7 * _DAY))]
-            )
-        )
+        parts = (age / _DAY, moment / _DAY, moment % (7 * _DAY))
+        return Encoded(np.column_stack([_to_float32(part) for part in parts]))
     if pa.types.is_duration(kind):
         return encode(column.cast(pa.int64()), place)
     if is_text(kind):
@@ -157,28 +161,6 @@ def _encode_documents(column: pa.ChunkedArray, place: Placement) -> Encoded:
     if any(map(sparse.issparse, blocks)):
         return Encoded(sparse.hstack(list(map(sparse.csr_matrix, blocks)), "csr", np.float32))
     return Encoded(np.hstack(blocks, dtype=np.float32))
-
-
-def is_number(kind: pa.DataType) -> bool:
-    """Return whether values of this type cast to floats, as booleans and all-null columns also do."""
-    checks = (
-        pa.types.is_integer,
-        pa.types.is_floating,
-        pa.types.is_boolean,
-        pa.types.is_decimal,
-        pa.types.is_null,
-    )
-    return any(check(kind) for check in checks)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    """Return whether this is one of Arrow's string types."""
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-
-
-def as_numbers(column: pa.ChunkedArray | pa.Array) -> np.ndarray:
-    """Cast a numeric column to float64, with NaN for null."""
-    return np.asarray(column.cast(pa.float64(), safe=False))
 
 
 def _nanoseconds(column: pa.ChunkedArray) -> np.ndarray:
@@ -237,9 +219,7 @@ def same_text(column: pa.ChunkedArray, other: pa.ChunkedArray, place: Placement)
 
     Trees cannot learn such a comparison by themselves.
     """
-    if not all(is_text(getattr(side.type, "value_type", side.type)) for side in (column, other)):
-        return None
-    if pa.types.is_nested(column.type) or pa.types.is_nested(other.type):
+    if not all(is_text(decoded(side[:0]).type) for side in (column, other)):
         return None
     view_text = column.cast(pa.string()).take(pa.array(place.index, mask=place.index < 0))
     same = as_numbers(pc.equal(view_text, other.cast(pa.string()).take(place.rows)))

@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from featcost_plugin.changes import FeatureRef
 from featcost_plugin.config.models import AuditSettings
+from featcost_plugin.dataset.arrow import (
+    is_number,
+)
 from featcost_plugin.dataset.encode import (
     Encoded,
     Feature,
     Placement,
     UnreadableError,
     encode,
-    is_number,
     same_text,
 )
 from featcost_plugin.dataset.joined import Joined
@@ -171,4 +173,4 @@ class FeatureEncoder:
     def _before_history(self, joined: Joined, part: slice) -> np.ndarray:
         """Return which of these lookups come before the view's first value."""
         times = self.lookups.times
-        return times[part] < times[part][joined.found[part]].min(initial=times[0])
+        return times[part] < times[part][joined.has_value[part]].min(initial=times[0])

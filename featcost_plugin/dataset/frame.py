@@ -11,6 +11,7 @@ from featcost_plugin.config.models import AuditSettings, Task
 from featcost_plugin.config.names import unknown_units
 from featcost_plugin.dataset.build import Join, Joiner, start_training_data
 from featcost_plugin.dataset.joined import Joined
+from featcost_plugin.dataset.labels.cells import with_index_as_columns
 from featcost_plugin.dataset.training_data import TrainingData
 from featcost_plugin.errors import FeatcostError, cause, suggest
 from featcost_plugin.registry.catalog import Catalog, Consumer, Input, View
@@ -59,7 +60,7 @@ def frame_data(
     columns = {str(column): column for column in frame.columns}
     roles = {*keys, *settings.segments, *(settings.inputs or ())}
     roles |= set(filter(None, [settings.timestamp, settings.weight, settings.group, settings.entity]))
-    labels = frame.drop(
+    labels = with_index_as_columns(frame).drop(
         columns=[columns[name] for read in model.inputs for name in read.columns if name not in roles]
     )
     joiner = frame_joiner(frame, keys, columns)

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featcost_plugin.dataset.packed import is_list, unpack_table
+from featcost_plugin.dataset.arrow import (
+    is_list,
+)
+from featcost_plugin.dataset.packed import unpack_table
 from featcost_plugin.verdict.finding import Finding
 
 NEGLIGIBLE = 0.005  # of the rows
@@ -31,7 +34,7 @@ class Joined:
     other_readings: tuple["Joined", ...] = ()  # of its windows or code, which may be served; each has a doubt
 
     @cached_property
-    def found(self) -> np.ndarray:
+    def has_value(self) -> np.ndarray:
         """For each asked row, whether any column has a value."""
         filled = np.zeros(len(self.values) + 1, bool)
         for column in self.values.columns:
@@ -51,7 +54,7 @@ class Joined:
     def meets_any_row(self, label_count: int) -> bool:
         """Return whether any label is known to have met a row of the source, even a row of nulls."""
         is_dated = self.written is not None and not np.isnat(self.written[:label_count]).all()
-        return is_dated or bool(self.found[:label_count].any())
+        return is_dated or bool(self.has_value[:label_count].any())
 
     def ttl_skew(self, label_count: int) -> Finding | None:
         """Return a finding if the ttl hides served values from the labels, which are the first asked rows."""
@@ -59,7 +62,9 @@ class Joined:
             return None
         if self.parents:  # Its code may fill nulls in, so only a parent shows what is hidden.
             return next(filter(None, (parent.ttl_skew(label_count) for parent in self.parents)), None)
-        trained, served = (float(joined.found[:label_count].mean()) for joined in (self, self.without_ttl))
+        trained, served = (
+            float(joined.has_value[:label_count].mean()) for joined in (self, self.without_ttl)
+        )
         if served - trained <= NEGLIGIBLE * trained:
             return None
         return Finding("ttl_skew", view=self.view, share=served - trained)

@@ -5,13 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from featcost_plugin.dataset.arrow import (
+    as_numbers,
+    is_integer_or_float,
+    is_list,
+)
+
 SPARSE_BELOW = 0.1  # of the items are not 0
 _FIELDS = ["list_length", "item_positions", "item_values"]
-
-
-def is_list(kind: pa.DataType) -> bool:
-    """Return whether this is one of Arrow's list types."""
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def is_packed(kind: pa.DataType) -> bool:
@@ -21,10 +22,7 @@ def is_packed(kind: pa.DataType) -> bool:
 
 def is_sparse(column: pa.Array | pa.ChunkedArray) -> bool:
     """Return whether a column holds lists of numbers that are mostly zeros."""
-    kind = column.type
-    if not is_list(kind) or not (
-        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
-    ):
+    if not (is_list(column.type) and is_integer_or_float(column.type.value_type)):
         return False
     items = pc.list_flatten(column)
     return bool(np.count_nonzero(items) < SPARSE_BELOW * len(items))
@@ -66,8 +64,8 @@ def as_block(column: pa.ChunkedArray) -> sparse.csr_matrix | None:
     lengths, counts, positions, values = _parts(column)
     if len(widths := np.unique(lengths[lengths > 0])) != 1:
         return None
-    numbers = np.asarray(values.cast(pa.float64(), safe=False))
-    return sparse.csr_matrix((numbers, positions, np.append(0, counts.cumsum())), (len(column), widths[0]))
+    starts = np.append(0, counts.cumsum())
+    return sparse.csr_matrix((as_numbers(values), positions, starts), (len(column), widths[0]))
 
 
 def _lengths(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -14,6 +14,10 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from featcost_plugin.dataset.arrow import (
+    is_instant,
+    is_text,
+)
 from featcost_plugin.errors import FeatcostError
 
 BATCH_ROWS = 65_536
@@ -103,8 +107,8 @@ class Parts:
             return types.pop()
         kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types} - {pa.null()}
         # Text beside numbers or times is the same numbers or times, written out.
-        kinds = {kind for kind in kinds if not _is_text(kind)} or kinds or {pa.null()}
-        if all(pa.types.is_timestamp(kind) or pa.types.is_date(kind) for kind in kinds):
+        kinds = {kind for kind in kinds if not is_text(kind)} or kinds or {pa.null()}
+        if all(map(is_instant, kinds)):
             return pa.timestamp("us", "UTC" if any(getattr(kind, "tz", None) for kind in kinds) else None)
         if kinds != {pa.bool_()}:
             kinds = {pa.int8() if kind == pa.bool_() else kind for kind in kinds}
@@ -120,10 +124,6 @@ class Parts:
 def _fold(name: str) -> str:
     """Normalise a column's name, so that letter case, spaces, hyphens and underscores do not matter."""
     return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def _with_folder_columns(file: ds.Fragment, whole: pa.Schema) -> pa.Schema:
@@ -150,7 +150,7 @@ def _convert(column: pa.Array, field: pa.Field, path: str) -> pa.Array:
     if column.type == field.type:
         return column
     try:
-        if pa.types.is_timestamp(field.type) and _is_text(column.type):
+        if pa.types.is_timestamp(field.type) and is_text(column.type):
             column = pa.array(pd.to_datetime(column.to_pandas(), utc=True, format="ISO8601"))
         return column.cast(field.type, safe=not pa.types.is_timestamp(field.type))
     except (pa.ArrowException, ValueError):

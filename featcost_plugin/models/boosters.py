@@ -89,9 +89,14 @@ def category_positions(model: Any) -> list[int]:
 
 
 def objective_of(model: Any) -> tuple[str, float | None]:
-    """Return the name of a booster's loss in lower case, and its quantile or Tweedie power if it has one."""
+    """Return the name of a model's loss, or else of its class, and any quantile or Tweedie power."""
     booster = _booster_of(model)
     match library_of(model):
+        case None:  # scikit-learn's
+            parameters = vars(model)
+            name = str(parameters.get("loss") or parameters.get("criterion") or type(model).__name__)
+            is_quantile = name in ("quantile", "QuantileRegressor")
+            return name, (parameters.get("quantile") or parameters.get("alpha")) if is_quantile else None
         case "lightgbm":
             name = booster.dump_model(1).get("objective", "custom").split()[0]
             key = {"quantile": "alpha", "tweedie": "tweedie_variance_power"}.get(name, "")
@@ -113,7 +118,12 @@ def class_count(booster: Any) -> int:
 
 
 def task_of(model: Any) -> str:
-    """Return "classifier", "ranker" or "regressor", as a booster's objective says."""
+    """Return "classifier", "ranker" or "regressor", or nothing for an estimator that does not show which."""
+    if not library_of(model):
+        bases = {base.__name__ for base in type(model).__mro__}
+        return (
+            "classifier" if hasattr(model, "classes_") else "regressor" if "RegressorMixin" in bases else ""
+        )
     objective = objective_of(model)[0]
     if re.search(r"rank|^pairlogit|^query|^lambdamart", objective):
         return "ranker"
@@ -187,16 +197,15 @@ def _lightgbm_from_file(booster: Any) -> tuple[Any, dict[str, float]]:
         raise TypeError("its objective is a function, which the file does not hold")
     parameters = {key: value for key, value in saved.items() if not _LIGHTGBM_SKIPS.fullmatch(key)}
     parameters["objective"] = objective
-    shown = {}
+    inferred = {}
     if not saved:
         trees = booster.dump_model()["tree_info"]
-        shown = {
+        inferred = {
             "num_leaves": max(2, *(tree["num_leaves"] for tree in trees)),
             "learning_rate": trees[-1]["shrinkage"],
         }
-    kinds = {"classifier": lightgbm.LGBMClassifier, "ranker": lightgbm.LGBMRanker}
-    estimator = kinds.get(task_of(booster), lightgbm.LGBMRegressor)
-    return estimator(n_estimators=booster.current_iteration(), verbose=-1, **parameters | shown), shown
+    estimator = getattr(lightgbm, f"LGBM{task_of(booster).title()}")
+    return estimator(n_estimators=booster.current_iteration(), verbose=-1, **parameters | inferred), inferred
 
 
 def _xgboost_rounds(booster: Any) -> int:
@@ -238,22 +247,21 @@ def _xgboost_from_file(booster: Any) -> tuple[Any, dict[str, float]]:
     # A pickled booster keeps its parameters. One from XGBoost's own file shows the defaults in their place.
     parameters = tree_parameters(booster)
     is_lost = parameters == tree_parameters(open_booster("xgboost", raw))
-    shown = _shown_by_trees(learner["model"]["trees"]) if is_lost else {}
+    inferred = _inferred_from_trees(learner["model"]["trees"]) if is_lost else {}
     objective, of_objective = _xgboost_objective(booster)
     of_objective.pop("num_class", None)
-    kinds = {"classifier": xgboost.XGBClassifier, "ranker": xgboost.XGBRanker}
-    estimator = kinds.get(task_of(booster), xgboost.XGBRegressor)(
+    estimator = getattr(xgboost, f"XGB{task_of(booster).title()}")(
         objective=objective,
         n_estimators=_xgboost_rounds(booster),
         num_parallel_tree=int(learner["model"]["gbtree_model_param"]["num_parallel_tree"]),
         enable_categorical=True,
         verbosity=0,
-        **parameters | shown | of_objective,
+        **parameters | inferred | of_objective,
     )
-    return estimator, shown
+    return estimator, inferred
 
 
-def _shown_by_trees(trees: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _inferred_from_trees(trees: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Return the depth, the smallest leaf and the learning rate that XGBoost's trees show."""
     depths, leaves, rates = [1], list[float](), list[float]()
     for tree in trees:
@@ -265,8 +273,8 @@ def _shown_by_trees(trees: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
                 leaves.append(tree["sum_hessian"][node])
         depths.append(max(depth.values()))
         rates += _learning_rates(tree)
-    shown = {"max_depth": max(depths), "min_child_weight": min(leaves, default=1)}
-    return shown | ({"learning_rate": float(np.clip(np.median(rates), 1e-3, 1))} if rates else {})
+    inferred = {"max_depth": max(depths), "min_child_weight": min(leaves, default=1)}
+    return inferred | ({"learning_rate": float(np.clip(np.median(rates), 1e-3, 1))} if rates else {})
 
 
 def _learning_rates(tree: Mapping[str, Any]) -> Iterator[float]:
@@ -286,7 +294,6 @@ def _unfitted_catboost(model: Any) -> Any:
     """Return an unfitted, silent, single-threaded CatBoost estimator with this model's parameters."""
     import catboost
 
-    kinds = {"classifier": catboost.CatBoostClassifier, "ranker": catboost.CatBoostRanker}
     parameters = {
         key: value for key, value in model.get_params().items() if not _CATBOOST_SKIPS.fullmatch(key)
     }
@@ -298,4 +305,4 @@ def _unfitted_catboost(model: Any) -> Any:
         "logging_level": "Silent",
         "allow_writing_files": False,
     }
-    return kinds.get(task_of(model), catboost.CatBoostRegressor)(**parameters)
+    return getattr(catboost, f"CatBoost{task_of(model).title()}")(**parameters)

@@ -32,10 +32,8 @@ def with_code_readers(
     catalog, config = project.catalog, project.config
     dismissed = [name for name in config.ignore_consumers if is_path(name)]
     dismissed += catalog.model_files
-    result, is_dismissed = (
-        search_code(project.repo, catalog, config.readers, dismissed),
-        path_matcher(dismissed).match,
-    )
+    result = search_code(project.repo, catalog, config.readers, dismissed)
+    is_dismissed = path_matcher(dismissed).match
     models = [_Model.of(name, settings, catalog) for name, settings in config.models.items()]
     references: defaultdict[tuple[ConsumerKind, str], list[str]] = defaultdict(list)
     drifts: dict[str, Drift | None] = {}

@@ -24,9 +24,8 @@ def load_model(file: ModelFile, inspection: Inspection) -> Any:
         if file.format == "skops":
             from skops import io as skops
 
-            trusted = skops.get_untrusted_types(
-                data=file.content
-            )  # as far as a pickle that is named would be
+            # A file that the settings name is trusted, as a pickle is.
+            trusted = skops.get_untrusted_types(data=file.content)
             return select_key(skops.loads(file.content, trusted=trusted), file)
         return open_booster(file.format, file.content)
 

@@ -10,7 +10,7 @@ Matches = dict[str, list[Input]]
 """For each name, the columns that it may stand for, as inputs of one column each."""
 
 
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
     """Normalise a column's name for comparison, since LightGBM replaces spaces and warehouses fold case."""
     return name.replace(" ", "_").casefold()
 
@@ -43,7 +43,7 @@ def _by_spelling(inputs: Iterable[Input]) -> Matches:
     matches: Matches = {}
     for read in single_columns(inputs):
         for spelling in _spellings(read):
-            matches.setdefault(plain(spelling), []).append(read)
+            matches.setdefault(normalised(spelling), []).append(read)
     return matches
 
 
@@ -70,11 +70,14 @@ def match_columns(
     """
     among_declared = _by_spelling(declared)
     anywhere = _by_spelling(Input(view.name, tuple(view.columns)) for view in catalog.views.values())
-    from_labels, from_request = set(map(plain, label_columns)), set(map(plain, entity_columns(catalog)))
+    from_labels, from_request = (
+        set(map(normalised, label_columns)),
+        set(map(normalised, entity_columns(catalog))),
+    )
 
     def candidates(name: str) -> list[Input]:
         if name in from_labels:
             return []
         return among_declared.get(name) or ([] if name in from_request else anywhere.get(name, []))
 
-    return {name: candidates(plain(name)) for name in names}
+    return {name: candidates(normalised(name)) for name in names}

@@ -19,11 +19,11 @@ from featcost_plugin.models.matching import (
     features_of,
     match_columns,
     merged,
-    plain,
+    normalised,
     single_columns,
 )
 from featcost_plugin.models.mlflow import Mlflow, is_mlflow_uri
-from featcost_plugin.models.registered import Retrieval, last_retrieval, mlflow_of, registered_readers
+from featcost_plugin.models.registered import LoggedRetrieval, last_retrieval, mlflow_of, registered_readers
 from featcost_plugin.registry.catalog import Catalog, Consumer, Input, inputs_from_refs
 from featcost_plugin.result.saved_model import SavedModel
 
@@ -67,7 +67,9 @@ def declared_inputs(settings: ModelSettings, project: Project) -> list[Input]:
     from_labels = {*(settings.inputs or ()), *entity_columns(catalog)}
     for name, candidates in matches.items():
         if len(candidates) > 1:
-            raise FeatcostError(f"{settings.features_from} names {_doubt(name, candidates)}. Write it whole.")
+            raise FeatcostError(
+                f"{settings.features_from} names {_ambiguity(name, candidates)}. Write it whole."
+            )
         if not candidates and name not in from_labels:
             known = [str(feature) for view in catalog.views.values() for feature in view.features]
             raise FeatcostError(
@@ -77,7 +79,7 @@ def declared_inputs(settings: ModelSettings, project: Project) -> list[Input]:
     return [read for candidates in matches.values() for read in candidates]
 
 
-def _doubt(name: str, candidates: list[Input]) -> str:
+def _ambiguity(name: str, candidates: list[Input]) -> str:
     """Word an ambiguous column name with the features that it may be, for an error message."""
     return f"'{name}', which may be {' or '.join(str(read.features[0]) for read in candidates)}"
 
@@ -90,26 +92,22 @@ def trace_model(
     `earlier` is what the model is known to have read before, which settles names as the settings do.
     """
     catalog, inspection = project.catalog, inspect_model(file)
-    names, label_columns = (
-        inspection.columns or (),
-        [*(settings.inputs or ()), settings.target, settings.timestamp],
-    )
-    service, declared = (
-        catalog.services.get(settings.feature_service or ""),
-        declared_inputs(settings, project),
-    )
+    names = inspection.columns or ()
+    label_columns = [*(settings.inputs or ()), settings.target, settings.timestamp]
+    service = catalog.services.get(settings.feature_service or "")
+    declared = declared_inputs(settings, project)
     if not declared:
         version = mlflow.version(file.source) if is_mlflow_uri(file.source) else None
-        tagged = last_retrieval(version, catalog) if version else Retrieval(None, None, None)
+        tagged = last_retrieval(version, catalog) if version else LoggedRetrieval(None, None, None)
         known = [read for read in tagged.inputs or () if read.view in catalog.views]
         service = _service_of(names, tagged.service, catalog, label_columns)
         declared = single_columns(service.inputs if service else known)
     listed = {feature for read in declared for feature in read.features}
     declared += [read for read in earlier if listed.isdisjoint(read.features)]
     matches = match_columns(names, declared, catalog, label_columns)
-    from_labels = {*map(plain, label_columns), *map(plain, entity_columns(catalog))}
+    from_labels = {*map(normalised, label_columns), *map(normalised, entity_columns(catalog))}
     is_traced = bool(matches) and all(
-        len(candidates) == 1 or (not candidates and plain(name) in from_labels)
+        len(candidates) == 1 or (not candidates and normalised(name) in from_labels)
         for name, candidates in matches.items()
     )
     return TracedModel(file, inspection, service, declared, matches, is_traced)
@@ -213,7 +211,9 @@ def _saved_reader(
     # A list in the team's code is retrieved whole, as a service is, whatever the model takes of it.
     is_whole = traced.is_traced and traced.inputs and not settings.features_from
     inputs = traced.inputs if is_whole else merged([*traced.declared, *traced.inputs])
-    problems = [f"reads {_doubt(name, reads)}" for name, reads in traced.matches.items() if len(reads) > 1]
+    problems = [
+        f"reads {_ambiguity(name, reads)}" for name, reads in traced.matches.items() if len(reads) > 1
+    ]
     problems += [] if inputs else ["names no column of any view"]
     advice = "Say what it reads, with `feature_service` or `features_from`."
     return traced.service or replace(declared, inputs=inputs or any_view), SavedModel(

@@ -14,7 +14,7 @@ from featcost_plugin.models.boosters import (
     library_of,
     unfitted_booster,
 )
-from featcost_plugin.models.matching import plain
+from featcost_plugin.models.matching import normalised
 
 # Where one of these is set, the estimator depends on the number or the positions of its columns.
 _PER_COLUMN = {
@@ -119,9 +119,9 @@ def category_names(model: Any, names: list[str]) -> tuple[str, ...]:
     if last is vars(model).get("best_estimator_", model):
         return tuple(names[position] for position in positions)
     # Behind other steps, a column is known by its name, to which a ColumnTransformer adds a prefix.
-    passed = {plain(inner[position]) for position in positions if is_named}
+    passed = {normalised(inner[position]) for position in positions if is_named}
     passed |= {name.partition("__")[2] for name in passed}
-    return tuple(name for name in names if plain(name) in passed)
+    return tuple(name for name in names if normalised(name) in passed)
 
 
 def encoded_names(model: Any) -> frozenset[str]:
@@ -197,11 +197,9 @@ def _without_columns(estimator: Any, gone: set[str], names: list[str]) -> Any:
         kept = [name for name in names if name not in gone]
         moved = tuple(kept.index(names[position]) for position in categories if names[position] in kept)
         rest = {key: value for key, value in estimator.get_params().items() if key != "cat_features"}
-        return (
-            None
-            if _counts_columns(type(estimator)(**rest))
-            else type(estimator)(**rest, cat_features=moved or None)
-        )
+        if _counts_columns(type(estimator)(**rest)):
+            return None
+        return type(estimator)(**rest, cat_features=moved or None)
     first = estimator.steps[0][1] if hasattr(estimator, "steps") else None
     parts = list(parts_of(estimator))
     if any(

@@ -11,7 +11,7 @@ _CUT = "..."  # ends a tag that was too long to store whole
 
 
 @dataclass(frozen=True)
-class Retrieval:
+class LoggedRetrieval:
     """The last retrieval of a version's training run, which is the only one that Feast keeps."""
 
     service: Consumer | None
@@ -26,7 +26,7 @@ def mlflow_of(store: Any) -> Mlflow:
     return Mlflow(getattr(getattr(store.config, "mlflow", None), "tracking_uri", None), store.uses_mlflow)
 
 
-def last_retrieval(version: ModelVersion, catalog: Catalog) -> Retrieval:
+def last_retrieval(version: ModelVersion, catalog: Catalog) -> LoggedRetrieval:
     """Read a version's tags. One that is cut off is never taken for a whole list."""
     service = catalog.services.get(version.tags.get("feast.feature_service", ""))
     # Where a list was retrieved, Feast tags the run with any service that has those features among its own.
@@ -39,9 +39,9 @@ def last_retrieval(version: ModelVersion, catalog: Catalog) -> Retrieval:
         # A service's references name a view by its alias.
         aliased = {read.alias: read for read in service.inputs if read.alias} if service else {}
         inputs = tuple(aliased.get(read.view, read) for read in inputs)
-        return Retrieval(service, inputs, tuple(read.view for read in inputs))
+        return LoggedRetrieval(service, inputs, tuple(read.view for read in inputs))
     named = None if views.endswith(_CUT) else tuple(read.view for read in inputs_from_refs(views.split(",")))
-    return Retrieval(service, service.inputs if service else None, named)
+    return LoggedRetrieval(service, service.inputs if service else None, named)
 
 
 def registered_readers(mlflow: Mlflow, catalog: Catalog) -> dict[str, tuple[ModelVersion, Consumer]]:

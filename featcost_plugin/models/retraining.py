@@ -16,7 +16,7 @@ from featcost_plugin.models.boosters import library_of, objective_of, task_of, u
 from featcost_plugin.models.files import read_model_file
 from featcost_plugin.models.inspection import reading, stand_in_for
 from featcost_plugin.models.loading import load_model, version_advice
-from featcost_plugin.models.matching import plain, single_columns
+from featcost_plugin.models.matching import normalised, single_columns
 from featcost_plugin.models.readers import TracedModel, trace_model
 from featcost_plugin.models.recipe import (
     Layout,
@@ -28,6 +28,7 @@ from featcost_plugin.models.recipe import (
     unfitted,
 )
 from featcost_plugin.models.registered import mlflow_of
+from featcost_plugin.phrases import listing
 from featcost_plugin.registry.catalog import Consumer, Input
 from featcost_plugin.result.saved_model import SavedModel
 
@@ -158,10 +159,10 @@ def layout_of(
                 f"it takes {width} unnamed columns, and the settings give {len(sources)}"
             )
         columns = {f"column_{position}": name for position, name in enumerate(sources)}
-    in_labels = {plain(column): column for column in label_columns}
+    in_labels = {normalised(column): column for column in label_columns}
     unknown, from_labels = [], list(settings.inputs or ()) if names is None else []
     for name, candidates in traced.matches.items():
-        label = in_labels.get(plain(name))
+        label = in_labels.get(normalised(name))
         served = [read for read in candidates if read.features[0] in uses]
         if served and label and served[0] not in traced.declared and settings.inputs is None:
             raise FeatcostError(
@@ -183,8 +184,7 @@ def layout_of(
         else:
             unknown.append(name)
     if unknown:
-        more = f" and {len(unknown) - 3} more" if unknown[3:] else ""
-        raise UnknownColumnsError(f"no one view or label column gives {', '.join(unknown[:3])}{more}")
+        raise UnknownColumnsError(f"no one view or label column gives {listing(unknown, 3)}")
     return _described(Layout(columns, tuple(from_labels), is_named=names is not None), model, settings)
 
 
@@ -203,13 +203,11 @@ def _described(layout: Layout, model: Any, settings: ModelSettings) -> Layout:
 
 def classes_of(last: Any) -> list[Any]:
     """Return a classifier's labels in the order of its predictions. A booster's own file has none."""
-    is_classifier = task_of(last) == "classifier" if library_of(last) else hasattr(last, "classes_")
-    return np.asarray(getattr(last, "classes_", ())).tolist() if is_classifier else []
+    return np.asarray(getattr(last, "classes_", ())).tolist() if task_of(last) == "classifier" else []
 
 
 def _in_audit_order(classes: Sequence[Any], positive: object) -> tuple[Any, ...]:
     """Order labels as the audit numbers them: the positive one of two last, and more than two by name."""
-
     if len(classes) == 2:
         return tuple(sorted(classes, key=lambda label: _name(label).casefold() == _name(positive).casefold()))
     return tuple(sorted(classes, key=_name))
@@ -244,12 +242,7 @@ def objective_settings(model: Any, settings: ModelSettings) -> dict[str, Any]:
     if model is None or settings.metric:
         return {}
     last = last_step(model)
-    objective, number = objective_of(last) if library_of(last) else _sklearn_objective(last)
-    if library_of(last):
-        kind = task_of(last)
-    else:
-        bases = {base.__name__ for base in type(last).__mro__}
-        kind = "classifier" if hasattr(last, "classes_") else "regressor" if "RegressorMixin" in bases else ""
+    (objective, number), kind = objective_of(last), task_of(last)
     if kind == "ranker" or settings.group:
         return {"task": settings.task or "ranking"}
     if kind == "regressor" and settings.task in (None, "regression") and settings.positive is None:
@@ -270,19 +263,10 @@ def objective_settings(model: Any, settings: ModelSettings) -> dict[str, Any]:
 
 def quantile_trained_for(model: Any) -> float | None:
     """Return the quantile that a regressor aims at: the median for a robust loss, and None for the mean."""
-    last = last_step(model)
-    objective, number = objective_of(last) if library_of(last) else _sklearn_objective(last)
+    objective, number = objective_of(last_step(model))
     if objective in _METRICS["neg_mean_pinball_loss"]:
         return number or 0.5
     return 0.5 if _ROBUST.search(objective) else None
-
-
-def _sklearn_objective(last: Any) -> tuple[str, float | None]:
-    """Return a scikit-learn estimator's loss, or else its class's name, and its quantile if it has one."""
-    parameters = vars(last)
-    objective = str(parameters.get("loss") or parameters.get("criterion") or type(last).__name__)
-    is_quantile = objective in _METRICS["neg_mean_pinball_loss"]
-    return objective, (parameters.get("quantile") or parameters.get("alpha")) if is_quantile else None
 
 
 def _is_uncalibrated(model: Any) -> bool:

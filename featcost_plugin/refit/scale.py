@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from featcost_plugin.dataset.splits import informative_sample
 from featcost_plugin.dataset.training_data import TrainingData
-from featcost_plugin.models.boosters import class_count, library_of, task_of
+from featcost_plugin.models.boosters import class_count, task_of
 from featcost_plugin.models.recipe import Recipe, last_step
 from featcost_plugin.models.retraining import SavedModelSettings, knows_positive, quantile_trained_for
 from featcost_plugin.refit.estimator import EstimatorError, predict_as_saved, read_raw
@@ -165,8 +165,7 @@ def calibration_of(fitted: Recipe, data: TrainingData) -> Calibration | None:
 def _class_count(fitted: Recipe) -> int:
     """Return how many classes a saved model tells apart, which is 0 unless it is a classifier."""
     last = last_step(fitted.estimator)
-    is_classifier = library_of(last) and task_of(last) == "classifier"
-    return len(fitted.layout.classes) or (class_count(last) if is_classifier else 0)
+    return len(fitted.layout.classes) or (class_count(last) if task_of(last) == "classifier" else 0)
 
 
 def _multiclass_fault(fitted: Recipe, data: TrainingData) -> Finding | None:

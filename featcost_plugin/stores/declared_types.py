@@ -12,8 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featcost_plugin.dataset.encode import is_number, is_text
-from featcost_plugin.dataset.packed import is_list, is_packed
+from featcost_plugin.dataset.arrow import (
+    as_numbers,
+    decoded,
+    is_instant,
+    is_list,
+    is_number,
+    is_text,
+)
+from featcost_plugin.dataset.packed import is_packed
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.stores.parquet import NEVER, microseconds
 from featcost_plugin.verdict.finding import DoubtError, Finding
@@ -52,7 +59,7 @@ def _convert(column: pa.ChunkedArray, declared: str) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_dictionary(kind):
         is_ready = declared == "String" and is_text(kind.value_type)
-        return column if is_ready else _convert(column.cast(kind.value_type), declared)
+        return column if is_ready else _convert(decoded(column), declared)
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return column
     if _DOCUMENT.match(declared):
@@ -64,7 +71,7 @@ def _convert(column: pa.ChunkedArray, declared: str) -> pa.ChunkedArray:
         return _to_lists(column, collection[1])
     if declared not in _SCALARS:
         return column
-    if pa.types.is_nested(kind) or (_is_instant(kind) and _SCALARS[declared] in (_to_floats, _to_integers)):
+    if pa.types.is_nested(kind) or (is_instant(kind) and _SCALARS[declared] in (_to_floats, _to_integers)):
         raise TypeError
     return _SCALARS[declared](column)
 
@@ -113,11 +120,6 @@ def _parse_list(text: str) -> list[object]:
     return items
 
 
-def _is_instant(kind: pa.DataType) -> bool:
-    """Return whether this is one of Arrow's timestamp or date types."""
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-
-
 def _is_text_or_bytes(kind: pa.DataType) -> bool:
     return is_text(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
@@ -145,13 +147,12 @@ def _to_integers(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     if not _are_whole(column):
         raise ValueError
-    numbers = np.asarray(column.cast(pa.float64()))
-    return pa.chunked_array([pa.array(numbers.round(), from_pandas=True).cast(pa.int64())])
+    return pa.chunked_array([pa.array(as_numbers(column).round(), from_pandas=True).cast(pa.int64())])
 
 
 def _are_whole(column: pa.ChunkedArray) -> bool:
     """Return whether every value that is not null is a whole number, but for rounding."""
-    numbers = np.asarray(column.cast(pa.float64(), safe=False))
+    numbers = as_numbers(column)
     return np.allclose(numbers, numbers.round(), rtol=0, atol=1e-6, equal_nan=True)
 
 

@@ -1,6 +1,7 @@
 """Read labels that Feast holds: a saved dataset, a label view, or the rows that it logged to MLflow."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -57,13 +58,14 @@ def _logged_labels(store: FeatureStore, model: str) -> pd.DataFrame:
 def _pull(
     store: FeatureStore, source: DataSource, keys: list[str], columns: list[str], time: str
 ) -> pd.DataFrame:
-    """Download these columns of all the rows of a source."""
+    """Download these columns of all the rows of a source. They come under the source's own names."""
+    stored = partial(jobs.stored_name, source)
     job = store.provider.offline_store.pull_all_from_table_or_query(
         config=store.config,
         data_source=source,
-        join_key_columns=keys,
-        feature_name_columns=[name for name in dict.fromkeys(columns) if name not in (*keys, time)],
-        timestamp_field=time,
+        join_key_columns=[*map(stored, keys)],
+        feature_name_columns=[stored(name) for name in dict.fromkeys(columns) if name not in (*keys, time)],
+        timestamp_field=stored(time),
         start_date=_SINCE,
     )
     return to_frame(jobs.run(job))
@@ -107,18 +109,11 @@ def _label_view(store: FeatureStore, name: str, settings: LabelSettings) -> pd.D
     source = view.batch_source
     if source is None:
         raise FeatcostError("it has no batch source, and so no history")
-    renamed = source.field_mapping or {}
-    stored_as = {field: column for column, field in renamed.items()}
+    renamed = source.field_mapping
     columns = [field.name for field in view.features]
     time = renamed.get(source.timestamp_field, source.timestamp_field)
     written = renamed.get(source.created_timestamp_column, source.created_timestamp_column) or time
-    rows = _pull(
-        store,
-        source,
-        [stored_as.get(key, key) for key in view.join_keys],
-        [stored_as.get(column, column) for column in [*columns, written]],
-        stored_as.get(time, time),
-    ).rename(columns=renamed)
+    rows = _pull(store, source, view.join_keys, [*columns, written], time).rename(columns=renamed)
     # Feast would keep one label an entity. An audit needs the history, so only labels of one moment conflict.
     moment = [*view.join_keys, time]
     disputed = rows.duplicated(moment, keep=False)

@@ -14,6 +14,7 @@ from feast import FeatureStore, FileSource
 from featcost_plugin.config import Config
 from featcost_plugin.config.costs import LIFETIME
 from featcost_plugin.errors import FeatcostError, explained, suggest
+from featcost_plugin.phrases import listing
 from featcost_plugin.pricing.measurements import Events, Feed, Measurement, Measurements, OnlineStore, Sample
 from featcost_plugin.registry.catalog import Catalog, View
 from featcost_plugin.registry.feast_compat import list_views
@@ -21,9 +22,10 @@ from featcost_plugin.stores.counting.digests import column_digests
 from featcost_plugin.stores.counting.file_tables import FileTable, RemoteTable
 from featcost_plugin.stores.counting.job_inputs import JobInputs
 from featcost_plugin.stores.counting.kept_counts import TableCounts
-from featcost_plugin.stores.counting.sources import STALE, CountedSource, stored_names
+from featcost_plugin.stores.counting.sources import STALE, CountedSource
 from featcost_plugin.stores.counting.sql_tables import SqlTable
 from featcost_plugin.stores.counting.tables import DAY_SECONDS, SAMPLE_ROWS, Day, SourceTable, midnight
+from featcost_plugin.stores.jobs import stored_name
 from featcost_plugin.stores.schedule import LOOKBACK_WITHOUT_TTL, schedule
 
 KEPT_COUNTS = ".featcost/counts"
@@ -159,7 +161,7 @@ class ProjectSources:
 
         In a dry run, raises for a source that would be sent no SQL.
         """
-        timestamp = stored_names(source).get(source.timestamp_field, source.timestamp_field)
+        timestamp = stored_name(source, source.timestamp_field)
         is_remote = self._store.config.offline_store.type == "remote"
         if not is_remote and not isinstance(source, FileSource):
             return SqlTable(self._store, source, timestamp, self._config.pricing.max_scan_gb, self._dry_run)
@@ -181,19 +183,16 @@ class ProjectSources:
             elif (self._as_of or self.now) - source.newest > STALE:
                 dates.setdefault(f"{source.newest:%Y-%m-%d}", []).append(name)
         if dates:
-            ends = "; ".join(f"{_some(names)} on {date}" for date, names in list(dates.items())[:NAMED])
+            ends = "; ".join(
+                f"{listing(names, NAMED)} on {date}" for date, names in list(dates.items())[:NAMED]
+            )
             effect = (
                 "Recent windows are empty" if self._as_of else "Each source is priced as of its newest row"
             )
             notes.append(f"The data ends long ago: {ends}{'; and others' * (len(dates) > NAMED)}. {effect}.")
         if once:
-            notes.append(f"Loaded once, long ago, so priced as getting no new rows: {_some(once)}.")
+            notes.append(f"Loaded once, long ago, so priced as getting no new rows: {listing(once, NAMED)}.")
         return notes
-
-
-def _some(names: list[str]) -> str:
-    """List the first few names, and count the rest."""
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
 
 
 class _ViewCounter:

@@ -18,6 +18,9 @@ import pyarrow.parquet as pq
 from feast import FileSource
 from feast.data_format import DeltaFormat, ParquetFormat
 
+from featcost_plugin.dataset.arrow import (
+    is_integer_or_float,
+)
 from featcost_plugin.dataset.parquet_parts import Parts
 from featcost_plugin.errors import FeatcostError, OutageError
 from featcost_plugin.registry.feast_compat import delta_table, filesystem_and_path
@@ -119,7 +122,7 @@ def microseconds(column: pa.Array | pa.ChunkedArray, name: str) -> np.ndarray:
 
     Raises for numbers that are too large to be seconds since 1970.
     """
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+    if is_integer_or_float(column.type):
         if (pc.max(pc.abs(column)).as_py() or 0) > _LARGEST_EPOCH_SECOND:
             raise FeatcostError(
                 f"its source's {name} holds numbers that are too large for seconds since 1970, "

@@ -64,8 +64,7 @@ def load_training_data(
             ).join
 
         raw = load_labels(settings, project.repo, partial(read_feast_labels, project.store))
-        label_columns = [*map(str, raw.columns), *filter(None, raw.index.names)]
-        settings = with_saved_model(name, settings, project, label_columns)
+        settings = with_saved_model(name, settings, project, [*map(str, raw.columns)])
         task, model_ages = task_of(settings), ages(catalog.upstream(reader.views))
         return start_training_data(name, reader, settings, catalog, raw, joiner, as_of, task, model_ages)
 

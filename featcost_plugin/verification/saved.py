@@ -145,12 +145,7 @@ def _retrained(version: Recipe, table: RefitTable) -> list[list[np.ndarray]]:
                 for seed in range(SEEDS)
             )
             by_fold.append([predict(parts) for _, predict in fits])
-    except (
-        EstimatorError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ):  # The last three are what `clone` raises.
+    except (EstimatorError, TypeError, AttributeError, RuntimeError):  # `clone` raises the last three.
         _log.debug("%s cannot be retrained", version.source, exc_info=True)
         return []
     return by_fold

@@ -1,7 +1,7 @@
 """Pair two tables of predictions with a model's labels, row by row."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,7 @@ def compare_tables(
         _row_ids(table, keys, settings, str(path))
         for table, path in zip(tables, (before, after), strict=True)
     ]
-    _require_pairs(label_ids, {before: ids[0], after: ids[1]})
+    _require_pairs(label_ids, [(before, ids[0]), (after, ids[1])])
 
     is_predicted = label_ids.isin(ids[0])
     is_shared = label_ids.duplicated(keep=False) & is_predicted
@@ -85,26 +85,31 @@ def compare_tables(
     )
 
 
-def _read(path: Path, settings: LabelSettings) -> pd.DataFrame:
-    """Read a file of predictions, with any named index as columns, or raise if it is no such table."""
+@contextmanager
+def _naming(table: Path | str) -> Iterator[None]:
+    """Put the table's name before any error that the block raises about it."""
     try:
-        table = read_file(path, [PREDICTION, settings.timestamp], "predictions")
+        yield
+    except FeatcostError as error:
+        raise FeatcostError(f"In {table}: {error}") from None
+
+
+def _read(path: Path, settings: LabelSettings) -> pd.DataFrame:
+    """Read a file of predictions, or raise if it is no such table."""
+    try:
+        table = read_file(path, [PREDICTION, settings.timestamp], "predictions").rename_axis(_ROW)
     except NoHeaderError:
         raise FeatcostError(
             f"{path} is neither a saved model that featcost reads nor a table with the join keys, "
             f"{settings.timestamp} and {PREDICTION}. For any other model, give its predictions."
         ) from None
-    levels = [name for name in table.index.names if name is not None and name not in table.columns]
-    table = (table.reset_index(levels) if levels else table).reset_index(drop=True).rename_axis(_ROW)
     folded = table.columns.map(fold)
     is_time = folded == fold(settings.timestamp)
     if len(repeated := folded[folded.duplicated() & (is_time | folded.str.startswith(PREDICTION))]):
         raise FeatcostError(f"{path} has more than one column named {repeated[0]}. Keep one.")
     for name in table.columns[is_time]:
-        try:
+        with _naming(path):
             table[name] = _parsed(parse_times, table[name], settings.timestamp_format)
-        except FeatcostError as error:
-            raise FeatcostError(f"In {path}: {error}") from None
     return table
 
 
@@ -131,38 +136,24 @@ def _row_ids(table: pd.DataFrame, keys: Mapping[str, str], settings: LabelSettin
     times = LabelSettings(
         target=_FILLED, timestamp=settings.timestamp, timestamp_format=settings.timestamp_format
     )
-    missing = [
-        column
-        for column in [*keys, times.timestamp]
-        if fold(column) not in map(fold, [*table, *table.index.names])
-    ]
+    missing = [column for column in [*keys, times.timestamp] if fold(column) not in map(fold, table)]
     if missing or table.empty:
         lack = f"has no column {', '.join(missing)}" if missing else "has no rows"
         raise FeatcostError(f"{name} {lack}. It needs {_listed(keys, settings)}, and {PREDICTION}.")
-    is_blank = table.isna().all(axis=1).to_numpy()
-    try:
-        frame = tidy_labels(
-            table.assign(**{_FILLED: np.where(is_blank, np.nan, 0)}),
-            times,
-            keys,
-            {},
-            None,
-            "regression",
-            _ROW,
-        ).frame
-    except FeatcostError as error:
-        raise FeatcostError(f"In {name}: {error}") from None
+    filled = table.assign(**{_FILLED: np.where(table.isna().all(axis=1), np.nan, 0)})
+    with _naming(name):
+        frame = tidy_labels(filled, times, keys, {}, None, "regression", _ROW).frame
     ids = frame[times.timestamp].astype("datetime64[us, UTC]").map(pd.Timestamp.isoformat)
     for key in reversed(list(keys)):
         ids = frame[key].convert_dtypes().astype(str) + ", " + ids
     return ids
 
 
-def _require_pairs(label_ids: pd.Series, tables: Mapping[Path, pd.Series]) -> None:
+def _require_pairs(label_ids: pd.Series, tables: Iterable[tuple[Path, pd.Series]]) -> None:
     """Raise unless both tables have the same rows, and the labels have each of them as often."""
-    counts = {path: ids.value_counts() for path, ids in tables.items()}
+    counts = [(path, ids.value_counts()) for path, ids in tables]
     labelled = label_ids.value_counts()
-    for path, count in counts.items():
+    for path, count in counts:
         surplus = count - labelled.reindex(count.index, fill_value=0)
         if len(unpaired := surplus[surplus > 0]):
             fault = (
@@ -174,7 +165,7 @@ def _require_pairs(label_ids: pd.Series, tables: Mapping[Path, pd.Series]) -> No
                 f"{unpaired.sum():,} of the {count.sum():,} rows of {path} pair up with no label: "
                 f"({unpaired.index[0]}) {fault}. Give each label row once, with its keys and time."
             )
-    first, second = (*counts.values(), *counts.values())[:2]
+    first, second = (count for _, count in counts)
     if len(unpaired := first.sub(second, fill_value=0).loc[lambda difference: difference != 0]):
         raise FeatcostError(
             f"The rows of --before and --after do not pair up: {unpaired.abs().sum():,.0f} are in only one, "
@@ -198,7 +189,7 @@ def _predictions(
     # In the order of the audit's codes.
     classes = sorted(target.unique()) if labels.classes > 2 else []
     names = [f"{PREDICTION}_{name}" for name in classes] or [PREDICTION]
-    try:
+    with _naming(path):
         if all(fold(name) in columns for name in names):
             values = np.column_stack(
                 [_parsed(parse_numbers, table[columns[fold(name)]], settings.decimal) for name in names]
@@ -209,8 +200,6 @@ def _predictions(
             raise FeatcostError(
                 f"there is no column {' or '.join(dict.fromkeys([PREDICTION, names[0]]))}. Add it."
             )
-    except FeatcostError as error:
-        raise FeatcostError(f"In {path}: {error}") from None
     values = values.astype(float) if classes else values.astype(float).ravel()
     if lacking := np.count_nonzero(~np.isfinite(values).reshape(len(values), -1).all(axis=1)):
         raise FeatcostError(f"{lacking:,} rows of {path} have no {PREDICTION}. Give one for every row.")

@@ -57,15 +57,11 @@ def verify_model(
     before, after = (_opened(source, folder, project) for source in sources)
     raw = load_labels(settings, project.repo, partial(read_feast_labels, project.store))
     audited = inputs_from_refs(advice.audited.columns if advice.audited else ())
-    features, changes, notes = (
-        advice.audited.features if advice.audited else reader.features,
-        advice.changes,
-        [],
-    )
+    features = (advice.audited or reader).features
+    changes, notes = advice.changes, []
     if isinstance(before, Path) and isinstance(after, Path):
-        present = {*map(fold, [*raw.columns, *raw.index.names])}
         keys = label_columns([*reader.inputs, *audited], catalog)[0]
-        keys = {key: kind for key, kind in keys.items() if fold(key) in present}
+        keys = {key: kind for key, kind in keys.items() if fold(key) in map(fold, raw.columns)}
         comparison = compare_tables(before, after, raw, keys, settings)
     elif isinstance(before, ModelFile) and isinstance(after, ModelFile):
         traced = trace_versions([before, after], settings, project, single_columns(audited))

@@ -129,7 +129,7 @@ def test_a_list_in_json_text_is_sized_as_a_list():
 def test_a_query_that_finds_no_row_is_no_error(cloud, tmp_path):
     repo, strangers = repo_in(cloud, tmp_path), ASKED.assign(user_id=99)
     for view in ("stats", "windows"):
-        assert not join(repo, strangers, view, "ignore").found.any()
+        assert not join(repo, strangers, view, "ignore").has_value.any()
 
 
 def test_a_source_dated_by_day_is_read(cloud, tmp_path):

@@ -32,7 +32,7 @@ def test_behind_a_server_only_the_join_itself_downloads_the_times_of_files(tmp_p
     asked = pd.concat([labels(users=5), labels(users=2).assign(user_id=lambda rows: rows["user_id"] + 900)])
     with behind_a_server(repo):
         joined = join(repo, asked)
-    assert joined.found.sum() == 60 and not joined.doubts
+    assert joined.has_value.sum() == 60 and not joined.doubts
     assert sum(size > len(asked) for size in sizes) == 1
 
 

@@ -130,7 +130,7 @@ def test_a_wide_list_is_refused_from_its_first_rows_unless_sparse(tmp_path):
     repo = stats_repo(tmp_path, snapshots().assign(x=[[1.0]] * 12 * USERS), columns="x=Array(Float32)")
     asked = pd.DataFrame({"user_id": np.arange(700_000) % 8192, "at": MONTHS[1]})
     write(np.eye(8192, 1536, dtype=np.float32))
-    assert join(repo, asked).found.all()
+    assert join(repo, asked).has_value.all()
 
     write(np.ones((8192, 1536), np.float32))
     with (repo / "data" / "rows.parquet").open("r+b") as file:  # Reading the last lists would now fail.

@@ -69,7 +69,7 @@ def test_on_clickhouse_a_miss_is_a_miss_and_a_zero_is_a_zero(clickhouse, tmp_pat
     with behind_a_server(repo):
         remote = join(repo, asked)
     for joined in (direct, remote):
-        assert joined.found.tolist() == [False, True, True, False]
+        assert joined.has_value.tolist() == [False, True, True, False]
         assert joined.aligned()["x"].to_pylist() == [None, 5, 0, None]
         assert not joined.doubts
 
@@ -217,7 +217,7 @@ def test_a_store_with_no_cutoff_filters_by_created_time_itself(postgres, tmp_pat
     monkeypatch.setattr(PostgreSQLOfflineStore, "supports_filter_by_created_timestamp", False)
     monkeypatch.setattr(jobs, "fetch", lambda *job: sizes.append(len(table := fetch(*job))) or table)
     ours = join(repo, asked, late_rows="ignore")
-    assert ours.aligned().equals(feasts.aligned()) and 0.2 < ours.found.mean() < 1
+    assert ours.aligned().equals(feasts.aligned()) and 0.2 < ours.has_value.mean() < 1
     np.testing.assert_array_equal([ours.written, ours.created], [feasts.written, feasts.created])
     assert max(sizes) <= len(asked)
 

@@ -87,7 +87,7 @@ def assert_as_alone(repo, read):
     for ours, asked in zip(list(joins(repo, ASKS, read)), ASKS, strict=True):
         (alone,) = joins(repo, [asked], read)
         pd.testing.assert_frame_equal(ours.aligned().to_pandas(), alone.aligned().to_pandas(), rtol=1e-12)
-        assert ours.doubts == alone.doubts and ours.found.any()
+        assert ours.doubts == alone.doubts and ours.has_value.any()
 
 
 def test_windows_and_code_are_computed_once_for_all_models(tmp_path, monkeypatch):

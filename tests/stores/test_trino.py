@@ -144,6 +144,6 @@ def test_an_answer_of_no_rows_on_athena_has_no_file_and_is_read_all_the_same(tri
     definitions = VIEW.format(keys=USER, kind="Athena", where=where) + SUMMED
     repo = make_repo(tmp_path / "repo", definitions, offline_store=athena.offline_store)
     summed = join(repo, view="summed")
-    assert summed.found.all() and not summed.without_late_rows
+    assert summed.has_value.all() and not summed.without_late_rows
     monkeypatch.setattr("featcost_plugin.stores.joining.retrieval.can_join", lambda *_: False)
-    assert not join(repo, late_rows="ignore").found.any()
+    assert not join(repo, late_rows="ignore").has_value.any()

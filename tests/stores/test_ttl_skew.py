@@ -35,7 +35,7 @@ def test_the_hidden_values_are_those_that_feast_serves(served, monkeypatch, is_l
     monkeypatch.setattr(retrieval, "is_local_parquet", lambda _: is_local)
     joined, entities = join(served, ASKED), [{"user_id": user} for user in range(USERS)]
     online = FeatureStore(str(served)).get_online_features(["stats:x"], entities).to_dict()["x"]
-    assert joined.found.mean() == pytest.approx(0.1)
+    assert joined.has_value.mean() == pytest.approx(0.1)
     np.testing.assert_array_equal(values(joined.without_ttl), ROWS["x"])
     np.testing.assert_array_equal(values(joined.without_ttl)[-USERS:], online)
     assert "ttl of stats hides from 90% of the labels" in sentence(joined.ttl_skew(len(ASKED)))
@@ -68,7 +68,7 @@ def test_models_that_share_a_read_each_get_their_own_hidden_values(served):
 def test_a_store_that_expires_keys_serves_nothing_older(tmp_path, redis_port, days, coverage):
     redis = {"type": "redis", "connection_string": f"127.0.0.1:{redis_port}", "key_ttl_seconds": days * 86400}
     joined = join(materialize(stats_repo(tmp_path, ROWS, ttl=2, online_store=redis)), ASKED)
-    assert (joined.without_ttl or joined).found.mean() == pytest.approx(coverage)
+    assert (joined.without_ttl or joined).has_value.mean() == pytest.approx(coverage)
 
 
 @pytest.mark.slow

@@ -35,6 +35,12 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(types_mapper=_NULLABLE.get, ignore_metadata=True, date_as_object=False)
 
 
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a user's frame with each named level of its index as a column, unless it has such a column."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def fold(name: object) -> str:
     """Normalise a column's name, so that letter case, spaces, hyphens and underscores do not matter."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())

@@ -23,8 +23,6 @@ def read_inputs(
 
     Raises if a named column is missing, or is the target.
     """
-    levels = [name for name in raw.index.names if name is not None and name not in raw.columns]
-    raw = raw.reset_index(levels) if levels else raw
     position = {fold(name): number for number, name in enumerate(raw.columns)}
     names = settings.inputs
     if names is None:

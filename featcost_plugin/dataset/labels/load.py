@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from featcost_plugin.config.labels import FeastLabels, LabelQuery, LabelSettings, LabelUrl
+from featcost_plugin.dataset.labels.cells import with_index_as_columns
 from featcost_plugin.dataset.labels.files import read_file
 from featcost_plugin.dataset.labels.query import read_query
 from featcost_plugin.dataset.labels.urls import read_url
@@ -24,4 +25,4 @@ def load_labels(
         return read_query(source, repo)
     if isinstance(source, FeastLabels):
         return from_feast(settings)
-    return source
+    return with_index_as_columns(source)

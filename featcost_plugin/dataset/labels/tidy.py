@@ -123,11 +123,9 @@ def _roles(settings: LabelSettings, keys: Mapping[str, str], request: Mapping[st
 def _select(raw: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
     """Pick the columns that have a role, whatever their letter case.
 
-    A named index counts as columns. Raises if one is missing, or is there twice.
+    Raises if one is missing, or is there twice.
     """
-    levels = [name for name in raw.index.names if name is not None and name not in raw.columns]
-    headings = [*raw.columns, *levels]
-    columns, missing = {}, []
+    headings, columns, missing = list(raw.columns), {}, []
     for name, role in roles.items():
         matches = [heading for heading in headings if heading == name] or [
             heading for heading in headings if fold(heading) == fold(name) and heading not in roles
@@ -135,8 +133,7 @@ def _select(raw: pd.DataFrame, roles: Mapping[str, str]) -> pd.DataFrame:
         if len(matches) > 1:
             raise FeatcostError(f"The labels have {len(matches)} columns named {name}. Keep one.")
         if matches:
-            column = raw.index.get_level_values(matches[0]) if matches[0] in levels else raw[matches[0]]
-            columns[name] = _uncategorised(pd.Series(column.array))
+            columns[name] = _uncategorised(pd.Series(raw[matches[0]].array))
         else:
             spare = [str(heading) for heading in headings if heading != "" and heading not in roles]
             hint = suggest(name, spare) + _line_to_add(name, role, spare) if spare else "Add it."

@@ -72,7 +72,7 @@ def _sample_digests(
     source: CountedSource, keys: Sequence[str], columns: Sequence[str], large: bool
 ) -> list[str | None]:
     """Return a digest of each column's sample, or None where a large one varies too little to compare."""
-    names = [source.stored_as.get(name, name) for name in (*keys, *columns)]
+    names = [source.stored_as(name) for name in (*keys, *columns)]
     periods = _periods_across(source.days) if large else [source.newest_period]
 
     def ask() -> list[str | None]:

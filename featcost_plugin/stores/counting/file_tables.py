@@ -16,6 +16,9 @@ from feast import FeatureStore, FileSource
 from feast.data_source import DataSource
 
 from featcost_plugin.dataset import duck
+from featcost_plugin.dataset.arrow import (
+    decoded,
+)
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.stores.counting.tables import SAMPLE_ROWS, Period, SourceTable
 from featcost_plugin.stores.parquet import microseconds, open_dataset
@@ -178,5 +181,4 @@ class FileTable(SourceTable):
 
 def _plain(table: pa.Table) -> pa.Table:
     """Decode dictionary columns, whose codes differ from one row group to the next."""
-    fields = [f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in table.schema]
-    return table.cast(pa.schema(fields))
+    return pa.table([decoded(column) for column in table.columns], table.column_names)

@@ -1,9 +1,9 @@
 """One registered source, counted once for all the views that read it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, pairwise
 from math import ceil
 from statistics import fmean
@@ -26,17 +26,12 @@ from featcost_plugin.pricing.measurements import (
 )
 from featcost_plugin.stores.counting.kept_counts import MONTH_SECONDS, TableCounts
 from featcost_plugin.stores.counting.tables import DAY_SECONDS, SAMPLE_ROWS, Day, Period, midnight
-from featcost_plugin.stores.jobs import column_of, spelling_in
+from featcost_plugin.stores.jobs import column_of, spelling_in, stored_name
 from featcost_plugin.stores.online.encoding import encode
 from featcost_plugin.stores.schedule import usual_gaps
 
 STALE = timedelta(days=35)  # Longer than a monthly load leaves between rows.
 STEADY_DAYS = 15  # With rows on this many of the last 30 days, their count is the monthly rate.
-
-
-def stored_names(source: DataSource) -> Mapping[str, str]:
-    """Return the source's name for each column that its views know by another."""
-    return {name: column for column, name in (source.field_mapping or {}).items()}
 
 
 class CountedSource:
@@ -49,7 +44,7 @@ class CountedSource:
         self, source: DataSource, counts: TableCounts, as_of: datetime | None, now: datetime
     ) -> None:
         self.name, self._has_created_time = source.name, bool(source.created_timestamp_column)
-        self.stored_as, self.counts, self._table = stored_names(source), counts, counts.table
+        self.stored_as, self.counts, self._table = partial(stored_name, source), counts, counts.table
         self.windows, self.sampled = {MONTH}, set[str]()
         self._until = ceil((as_of or now).timestamp())
         self.days = self._days_before(self._until)
@@ -80,7 +75,7 @@ class CountedSource:
 
     def _stored(self, names: Collection[str]) -> list[str]:
         """Return the source's own names for these columns, sorted, or raise if it lacks one."""
-        columns = sorted({self.stored_as.get(name, name) for name in names})
+        columns = sorted(set(map(self.stored_as, names)))
         if missing := [column for column in columns if not self._has(column)]:
             raise FeatcostError(f"source '{self.name}' has no column '{missing[0]}'")
         return columns
@@ -244,9 +239,7 @@ class CountedSource:
 
     def sizes(self, features: Sequence[Any], keys: Sequence[Any]) -> Sample:
         """Size a sample of the source's entities as an online store would hold these fields."""
-        fields = [
-            (field.name, self.stored_as.get(field.name), str(field.dtype)) for field in [*keys, *features]
-        ]
+        fields = [(field.name, self.stored_as(field.name), str(field.dtype)) for field in [*keys, *features]]
         question = (fields, self._has_created_time, self._columns, self.days == self.counts.days or self.rows)
         return self.counts.answer(
             question, Sample, lambda: encode(self._sample, features, keys, self._has_created_time)
@@ -261,7 +254,7 @@ class CountedSource:
     @cached_property
     def _sample(self) -> pa.Table:
         """The newest rows of the columns to size, under the views' names. Empty if there are none."""
-        stored = {name: self.stored_as.get(name, name) for name in sorted(self.sampled)}
+        stored = {name: self.stored_as(name) for name in sorted(self.sampled)}
         stored = {name: column for name, column in stored.items() if self._has(column)}
         if not self.days or not stored:
             return pa.table({})

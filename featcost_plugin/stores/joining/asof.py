@@ -13,6 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featcost_plugin.dataset.arrow import (
+    decoded,
+    is_integer_or_float,
+    is_text,
+)
 from featcost_plugin.dataset.limits import check_size
 from featcost_plugin.dataset.packed import SPARSE_BELOW, is_sparse, pack
 from featcost_plugin.errors import FeatcostError
@@ -145,14 +150,12 @@ def key_codes(asked: Spine, stored: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """
     codes = np.zeros(len(asked) + len(stored), np.int64)
     for number, (name, asked_codes, levels) in enumerate(asked.factorized_keys):
-        stored_keys = stored[name]
-        if pa.types.is_dictionary(stored_keys.type):
-            stored_keys = stored_keys.cast(stored_keys.type.value_type)
+        stored_keys = decoded(stored[name])
         if pa.types.is_floating(stored_keys.type):
             require_exact(floats := stored_keys.to_pandas(), f"its source's {name} values")
             stored_keys = pa.chunked_array([pa.array(floats)])  # NaN becomes null.
         wanted = levels
-        if pa.types.is_string(stored_keys.type) or pa.types.is_large_string(stored_keys.type):
+        if is_text(stored_keys.type):
             wanted = _respelled(wanted.cast(pa.string()), stored_keys)
         elif pa.types.is_string(wanted.type):
             wanted = wanted.cast(stored_keys.type)
@@ -204,7 +207,7 @@ class ListSizes:
                 if hasattr(column.type, "value_field"):
                     items = column.flatten()
                     self._items += len(items)
-                    is_number = pa.types.is_floating(items.type) or pa.types.is_integer(items.type)
+                    is_number = is_integer_or_float(items.type)
                     self._nonzero += int(np.count_nonzero(items)) if is_number else len(items)
         if self._items and self._rows >= FEWEST_ROWS:
             is_sparse = self._nonzero < SPARSE_BELOW * self._items

@@ -39,7 +39,7 @@ def stopped(spine: Spine, joined: Joined, look_up: Lookup) -> Finding | None:
     if joined.written is None or np.isnat(joined.written).all():
         return None
     keys, times, written = spine.keys, spine.times, joined.written
-    rows = np.flatnonzero(~np.isnat(written) & joined.found)
+    rows = np.flatnonzero(~np.isnat(written) & joined.has_value)
     newest = np.nanmax(written)
     writes = [written[written >= times.min()], np.array([newest])]
 
@@ -62,7 +62,7 @@ def stopped(spine: Spine, joined: Joined, look_up: Lookup) -> Finding | None:
     for _ in range(2):  # A table that was loaded and then corrected once is still static.
         before = look_up(sample.at(sample.times - _TICK))
         assert before.written is not None
-        if not len(earlier := np.flatnonzero(~np.isnat(before.written) & before.found)):
+        if not len(earlier := np.flatnonzero(~np.isnat(before.written) & before.has_value)):
             return None
         changed += differ(values.take(earlier), before.values_at(earlier)).sum()
         writes += [sample.times[earlier], before.written[earlier]]

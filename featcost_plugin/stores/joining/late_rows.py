@@ -28,7 +28,7 @@ def without_late_rows(look_up: Lookup, spine: Spine, latest: Joined) -> Joined |
     rows = np.arange(len(spine)) if downloads(look_up, True) else _sample(len(spine))
     then = look_up(spine.take(rows), True)
     now = replace(latest, index=latest.index[rows])
-    if (share := (then.found & differ(now.aligned(), then.aligned())).mean()) <= LATE_ROWS_MATTER:
+    if (share := (then.has_value & differ(now.aligned(), then.aligned())).mean()) <= LATE_ROWS_MATTER:
         return None
     doubt = Finding("late_rows", view=latest.view, share=float(share))
     return replace(

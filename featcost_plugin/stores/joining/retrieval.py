@@ -184,7 +184,7 @@ class Retrieval:
         def look_up_older(misses: Spine) -> Joined:
             """Look past the ttl. Where that downloads all the history, first see if it holds a value."""
             older = with_ttl(age_limit)
-            if downloads(older, by_created) and not (probed := values_only(older)(misses)).found.any():
+            if downloads(older, by_created) and not (probed := values_only(older)(misses)).has_value.any():
                 return probed
             return older(misses, by_created)
 
@@ -205,9 +205,9 @@ class Retrieval:
             joined = replace(joined, without_late_rows=without_late_rows(look_up, spine, joined))
         if _writes_its_source(view):  # A SQL registry does not say that a materialization is running.
             require_unchanged(look_up, spine, joined, by_created)
-        check_spellings(spine, joined.found, values_only(look_up))
+        check_spellings(spine, joined.has_value, values_only(look_up))
         doubts = (
-            keyless_labels(spine, joined.found),
+            keyless_labels(spine, joined.has_value),
             None if shared else keyless_rows(look_up.null_key_or_time_share(spine), spine.keys),
             stopped(spine.at(windows.ends(spine.times)) if windows else spine, joined, look_up),
             *value_doubts,

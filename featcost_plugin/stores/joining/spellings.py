@@ -44,7 +44,7 @@ def check_spellings(spine: Spine, has_value: np.ndarray, look_up: Lookup) -> Non
     tries.sort()
     rows = np.array([row for row, _, _ in tries])
     asked = pd.DataFrame([sample.loc[row].to_dict() | {name: other} for row, name, other in tries])
-    hits = np.flatnonzero(look_up(Spine(asked.astype(keys.dtypes), spine.times[rows])).found)
+    hits = np.flatnonzero(look_up(Spine(asked.astype(keys.dtypes), spine.times[rows])).has_value)
     share = len(set(rows[hits])) / len(sample) * len(lost) / len(keys)
     if share > MISSPELLED:
         row, name, other = tries[hits[0]]

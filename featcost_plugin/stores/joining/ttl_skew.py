@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from featcost_plugin.dataset.arrow import (
+    is_list,
+)
 from featcost_plugin.dataset.joined import NEGLIGIBLE, Joined
-from featcost_plugin.dataset.packed import is_list, is_packed, pack
+from featcost_plugin.dataset.packed import is_packed, pack
 from featcost_plugin.stores.joining.spine import Spine
 
 
@@ -20,12 +23,12 @@ def add_hidden_values(
 
     Where the spine pools several models' rows, `smallest_share` is the smallest model's share of them.
     """
-    is_miss = ~joined.found if joined.written is None else np.isnat(joined.written)
+    is_miss = ~joined.has_value if joined.written is None else np.isnat(joined.written)
     misses = np.flatnonzero(is_miss & spine.keys.notna().all(axis="columns").to_numpy())
-    if len(misses) <= NEGLIGIBLE * smallest_share * joined.found.sum():
+    if len(misses) <= NEGLIGIBLE * smallest_share * joined.has_value.sum():
         return joined
     older = look_up_older(spine.take(misses))
-    if not older.found.any():
+    if not older.has_value.any():
         return joined
 
     def filled(within_ttl: np.ndarray | None, beyond_ttl: np.ndarray | None) -> np.ndarray | None:

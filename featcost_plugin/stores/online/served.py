@@ -77,7 +77,7 @@ class Served:
         if not len(rows):
             return pd.DataFrame({"written": self.at[:0], "created": self.at[:0]})
         joined = look_up(Spine(self.keys, when).take(rows), filter_by_created_timestamp)
-        for number, row in zip(rows[joined.found], _as_served(joined, self.types), strict=True):
+        for number, row in zip(rows[joined.has_value], _as_served(joined, self.types), strict=True):
             wrong = [name for name, value in self.rows[number].items() if not _same(value, row.get(name))]
             different[number] = different[number] or "".join(wrong[:1])
             if not wrong:
@@ -272,7 +272,9 @@ def _entity_keys(definition: Any, sample: pd.DataFrame) -> list[EntityKey]:
 def _as_served(joined: Joined, types: list[tuple[str, Any]]) -> list[Row]:
     """Return the joined rows after the conversion that materialization puts them through."""
     rows: list[Row] = []
-    for batch in joined.values_at(np.flatnonzero(joined.found)).to_batches() if joined.found.any() else ():
+    for batch in (
+        joined.values_at(np.flatnonzero(joined.has_value)).to_batches() if joined.has_value.any() else ()
+    ):
         columns = columns_to_proto_values(batch, types, allow_missing=True)
         for row in zip(*columns.values(), strict=True):
             rows.append(dict(zip(columns, map(feast_value_type_to_python_type, row), strict=True)))

@@ -14,6 +14,9 @@ import pyarrow.compute as pc
 import sqlglot
 
 from featcost_plugin.dataset import duck
+from featcost_plugin.dataset.arrow import (
+    decoded,
+)
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.feast_compat import query_of, rewritten
 from featcost_plugin.stores.dialects import Dialect
@@ -88,9 +91,8 @@ class FileEvents:
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Decode a dictionary column, or turn a float column's NaN into null."""
-    if pa.types.is_dictionary(column.type):
-        return column.cast(column.type.value_type)
-    return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+    is_float = pa.types.is_floating(column.type)
+    return pc.if_else(pc.is_nan(column), None, column) if is_float else decoded(column)
 
 
 def _no_rows(sql: str) -> pa.Table:
@@ -109,8 +111,7 @@ class StoreEvents:
     doubts: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
-        """Record whether the source has a column of created times."""
-        self.has_created = bool(self.rows.definition.batch_source.created_timestamp_column)
+        self.has_created = self.rows.has_created_time
 
     def open(self, spine: Spine, reach: timedelta) -> tuple[pd.DataFrame, RunSql]:
         """Return the spine's keys, and a function that runs SQL on the events within reach in the store."""

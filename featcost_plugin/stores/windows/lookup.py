@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from featcost_plugin.dataset.arrow import (
+    is_integer_or_float,
+)
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.registry.catalog import Aggregation, Input
 from featcost_plugin.stores.joining.lookups import Lookup
@@ -159,7 +162,5 @@ def _queries(
 
 def _as_declared(column: pa.ChunkedArray, kind: pa.DataType | None) -> pa.ChunkedArray:
     """Cast an aggregate to its declared type if that is a number or a boolean, cutting any fraction."""
-    is_number = kind and (
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    )
+    is_number = kind and (is_integer_or_float(kind) or pa.types.is_boolean(kind))
     return column.cast(kind, safe=False) if is_number else column

@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from featcost_plugin.dataset.arrow import (
+    is_integer_or_float,
+)
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.registry.catalog import View
 from featcost_plugin.stores.joining.lookups import Lookup
@@ -66,10 +69,8 @@ def _zero_filled(look_up: Lookup) -> Ask:
         """Look the spine up, and give 0 for every null number, also where no row was found."""
         joined = look_up(spine, filter_by_created_timestamp)
         rows = joined.aligned()
-        is_number = [pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in rows.schema.types]
         filled = [
-            column.fill_null(0) if fill else column
-            for column, fill in zip(rows.columns, is_number, strict=True)
+            column.fill_null(0) if is_integer_or_float(column.type) else column for column in rows.columns
         ]
         return Joined(joined.view, pa.table(filled, rows.column_names), np.arange(len(rows)))
 
