@@ -95,9 +95,8 @@ def _empty_or_constant(joined: Joined, name: str, sampled: np.ndarray, count: in
     # A sample may miss a rare flag. And a view of one column may tell something by which rows it has.
     has_others = joined.values.num_columns > 1
     rows = np.flatnonzero(joined.has_value[:count]) if has_others else np.arange(count)
-    column = replace(joined, values=joined.values.select([name])).values_at(rows[joined.index[rows] >= 0])[
-        name
-    ]
+    alone = replace(joined, values=joined.values.select([name]))
+    column = alone.values_at(rows[joined.index[rows] >= 0])[name]
     distinct = np.unique(np.append(_comparable_numbers(column), np.full(len(rows) - len(column), np.nan)))
     return "empty" if np.isnan(distinct).all() else "constant" if len(distinct) == 1 else None
 
@@ -164,16 +163,16 @@ def _is_usual_turn(counted: list[tuple[np.ndarray, np.ndarray]], first: int, end
             for period, (distinct, counts) in enumerate(counted)
             if counts.sum() >= LEAST_ROWS
         ],
-        columns=["period", "value", "living", "rows"],
+        columns=["period", "value", "other_share", "rows"],
     )
     is_inside = tops["period"].between(first, end - 1)
     inside, others = tops[is_inside], tops[~is_inside]
     stays = [len([*run]) for _, run in groupby(others["value"])]
     if others["value"].nunique() < 2 or len(inside) > max(stays) + 1:
         return False
-    usual, living = others["living"].median(), inside["living"].min()
-    is_crowded = living < max(DEAD * usual, usual - 2 * RARE)
-    return not (is_crowded and (usual - living) * inside["rows"].median() >= LEAST_ROWS)
+    usual, other_share = others["other_share"].median(), inside["other_share"].min()
+    is_crowded = other_share < max(DEAD * usual, usual - 2 * RARE)
+    return not (is_crowded and (usual - other_share) * inside["rows"].median() >= LEAST_ROWS)
 
 
 def _takeover_periods(rows_at_value: np.ndarray, sizes: np.ndarray, by: str) -> tuple[int, int] | None:
@@ -184,24 +183,24 @@ def _takeover_periods(rows_at_value: np.ndarray, sizes: np.ndarray, by: str) -> 
     enough = sizes >= LEAST_ROWS
     if enough.sum() < 2:
         return None
-    living = pd.Series(1 - rows_at_value / sizes.clip(1)).where(enough).ffill().bfill().to_numpy()
-    usual = living.max()
-    foreign = by == "null" or (by == "value" and usual > 1 - RARE)
+    other_share = pd.Series(1 - rows_at_value / sizes.clip(1)).where(enough).ffill().bfill().to_numpy()
+    usual = other_share.max()
+    is_rare_value = by == "null" or (by == "value" and usual > 1 - RARE)
     # A window's 0 is rare too while the window fills, but not for this long.
-    unheard_of = by == "null" or (foreign and (living > 1 - RARE / 5).sum() >= 3)
-    dead = (living < DEAD * usual) | (unheard_of & (living < usual - FOREIGN))
-    dead &= (usual - living) * np.median(sizes) >= LEAST_ROWS
-    sharpest = max(np.abs(living[lag:] - living[:-lag]).max(initial=0) for lag in (1, 2))
-    if not dead.any() or (sharpest < ABRUPT * np.ptp(living) and living[-1] > RARE * usual):
+    unheard_of = by == "null" or (is_rare_value and (other_share > 1 - RARE / 5).sum() >= 3)
+    dead = (other_share < DEAD * usual) | (unheard_of & (other_share < usual - FOREIGN))
+    dead &= (usual - other_share) * np.median(sizes) >= LEAST_ROWS
+    sharpest = max(np.abs(other_share[lag:] - other_share[:-lag]).max(initial=0) for lag in (1, 2))
+    if not dead.any() or (sharpest < ABRUPT * np.ptp(other_share) and other_share[-1] > RARE * usual):
         return None
     spells = list(_spells(dead))
     recurs = len(spells) > 3 or (len(spells) == 3 and dead[0] and dead.mean() > 0.5)
-    if by != "null" and (recurs or (not foreign and (~dead).sum() < min(3, len(dead) - 1))):
+    if by != "null" and (recurs or (not is_rare_value and (~dead).sum() < min(3, len(dead) - 1))):
         return None  # A season, or a campaign.
     for is_dead, first, end in reversed(spells):
         late_start = first == 0 and by != "flag" and end > LATE_START * len(dead)
         # A count that is mostly 0 may be all 0 for a period, as when the shop is shut.
-        outage = first > 0 and (end == len(dead) or foreign or end - first > 2)
+        outage = first > 0 and (end == len(dead) or is_rare_value or end - first > 2)
         if is_dead and (late_start or outage):
             return first, end
     return None

@@ -20,7 +20,7 @@ from featcost_plugin.dataset.labels.cells import fold
 from featcost_plugin.dataset.labels.inputs import read_inputs
 from featcost_plugin.dataset.labels.tidy import tidy_labels
 from featcost_plugin.dataset.limits import check_size
-from featcost_plugin.dataset.lookups import Lookups
+from featcost_plugin.dataset.lookups import LookupPlan
 from featcost_plugin.dataset.splits import PROBE_ROWS, informative_sample, split
 from featcost_plugin.dataset.suspicions import Suspicion
 from featcost_plugin.dataset.training_data import TrainingData
@@ -63,28 +63,28 @@ def start_training_data(
     thin = too_thin(labels, splits)
     deployed = informative_sample(labels, splits.origins[-1].scored, PROBE_ROWS)
     times = frame[settings.timestamp].to_numpy("datetime64[ns]")
-    lookups = Lookups.plan(times, ages, deployed if settings.evidence else None)
+    lookups = LookupPlan.for_labels(times, ages, deployed if settings.evidence else None)
     encoder = FeatureEncoder(settings, labels, splits, lookups, read_inputs(raw, frame.index, settings, keys))
     join = joiner(frame[list(keys | request)].iloc[lookups.rows], lookups.times)
 
     def finish() -> TrainingData:
         """Join and encode the views, and return the training data, with the reason if it is unusable."""
         views = _JoinedViews(encoder, ViewChecker(labels, splits), encodes=not thin)
-        outages = []
+        unread: list[str] = []
+        had_outage = False
         for read, joined in _join_ahead(reads, join, views.add):
             if isinstance(joined, Exception):
                 views.doubts |= _doubts_from_error(joined, name, read, reads, catalog)
             if isinstance(joined, OutageError):
-                outages.append((True, f"{read.view}: {explained(joined)}"))
+                unread.append(f"{read.view}: {explained(joined)}")
+                had_outage = True
             elif isinstance(joined, Joined) and not joined.has_value.any():
-                outages.append(
-                    (False, f"{read.view} has no value for any label. Check the labels' keys and times.")
-                )
+                unread.append(f"{read.view} has no value for any label. Check the labels' keys and times.")
         failure = None
         if not len(labels.informative(np.arange(len(labels)))):
             failure = f"every label has the same {settings.target}. Check `labels` and `target`."
-        elif outages and len(outages) >= sum(_is_stored(read.view, catalog) for read in reads):
-            failure = f"none of its views can be read. {outages[0][1]}"
+        elif unread and len(unread) >= sum(_is_stored(read.view, catalog) for read in reads):
+            failure = f"none of its views can be read. {unread[0]}"
         return TrainingData(
             name=name,
             consumer=consumer,
@@ -105,7 +105,7 @@ def start_training_data(
             unencoded=views.unencoded,
             thin=thin,
             failure=failure,
-            had_outage=any(is_outage for is_outage, _ in outages),
+            had_outage=had_outage,
         )
 
     return finish

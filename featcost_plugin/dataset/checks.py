@@ -127,11 +127,11 @@ def too_thin(labels: LabelArrays, splits: Splits) -> Finding | None:
 def _shortfall(labels: LabelArrays, rows: np.ndarray, part: str, where: str) -> Finding | None:
     """Return a finding if these rows have too few labels, rare outcomes or entities for this split."""
     rare = {"binary": "rows of the rarer class", "multiclass": "rows outside the commonest class"}
-    telling, informative = rare.get(labels.task, "rows off the commonest value"), labels.informative(rows)
+    rare_rows, informative = rare.get(labels.task, "rows off the commonest value"), labels.informative(rows)
     counts = [
         ("few_labels", "label rows", len(rows)),
-        ("few_labels", telling, len(informative)),
-        ("few_entities", f"{labels.units} with {telling}", len(np.unique(labels.entity[informative]))),
+        ("few_labels", rare_rows, len(informative)),
+        ("few_entities", f"{labels.units} with {rare_rows}", len(np.unique(labels.entity[informative]))),
     ]
     for (code, what, count), least in zip(counts, _ENOUGH[part], strict=True):
         if count < least:

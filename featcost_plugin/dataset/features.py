@@ -23,7 +23,7 @@ from featcost_plugin.dataset.encode import (
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.dataset.label_arrays import LabelArrays
 from featcost_plugin.dataset.leaks import find_leaks
-from featcost_plugin.dataset.lookups import Lookups
+from featcost_plugin.dataset.lookups import LookupPlan
 from featcost_plugin.dataset.packed import is_packed, unpack
 from featcost_plugin.dataset.rhythm import worst_served
 from featcost_plugin.dataset.splits import Splits
@@ -46,7 +46,7 @@ class FeatureEncoder:
     settings: AuditSettings
     labels: LabelArrays
     splits: Splits
-    lookups: Lookups
+    lookups: LookupPlan
     label_columns: Mapping[str, pa.ChunkedArray]
 
     def encode_view(self, joined: Joined, alias: str | None) -> EncodedView:
@@ -167,8 +167,8 @@ class FeatureEncoder:
         """
         part = self.lookups.aged[age]
         rows = self.lookups.rows[part]
-        keeps_own = self._before_history(joined, part) & ~np.isin(rows, self.splits.test, kind="table")
-        return np.where(keeps_own, positions[rows], positions[part])
+        stays_fresh = self._before_history(joined, part) & ~np.isin(rows, self.splits.test, kind="table")
+        return np.where(stays_fresh, positions[rows], positions[part])
 
     def _before_history(self, joined: Joined, part: slice) -> np.ndarray:
         """Return which of these lookups come before the view's first value."""

@@ -48,11 +48,11 @@ def find_leaks(labels: LabelArrays, features: Sequence[Feature]) -> dict[str, Fi
             yield replace(finding, code="target_copy")
         filled = np.flatnonzero(~np.isnan(values))
         for part in [*parts, filled] if LEAK_FILLED < len(filled) / len(rows) < 1 else parts:
-            telling = informative[part]
-            if len(part) < _LEAST_ROWS or min(telling.sum(), len(part) - 1) < _LEAST_INFORMATIVE:
+            is_informative = informative[part]
+            if len(part) < _LEAST_ROWS or min(is_informative.sum(), len(part) - 1) < _LEAST_INFORMATIVE:
                 continue
             same = values[part] == target[part].astype(np.float32)
-            copied = min(same[kind].mean() for kind in (telling, ~telling) if kind.any())
+            copied = min(same[kind].mean() for kind in (is_informative, ~is_informative) if kind.any())
             if labels.classes != 2 and copied >= LEAK_COPIED:
                 yield replace(finding, detail="share of rows equal to it", share=same.mean())
             bins = binned(values[part], 256 if categorical else min(BINS, len(part) // 12))

@@ -13,7 +13,7 @@ RUN_TIMES = 4_000  # label rows are also looked up at a random time within each 
 
 
 @dataclass(frozen=True)
-class Lookups:
+class LookupPlan:
     """For each lookup, the label row that it stands for and its time. The labels' own come first."""
 
     rows: np.ndarray
@@ -24,7 +24,7 @@ class Lookups:
     """The lookups of a sample of the rows at any age up to this, as if the job had last run then."""
 
     @classmethod
-    def plan(
+    def for_labels(
         cls, times: np.ndarray, intervals: Collection[timedelta], evidence_rows: np.ndarray | None
     ) -> Self:
         """Plan the lookups for labels at these times, for each slower schedule and the evidence."""

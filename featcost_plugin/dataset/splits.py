@@ -19,11 +19,7 @@ GRID_DAYS = (14, 7, 2, 1)
 MOST_BLOCKS = 10
 COMPLETE = 0.8  # A last period is scored once this much of it has passed.
 VALID_SHARE = 1 / 3  # of the rows that choose
-AMPLE_YEAR = (
-    5_000,
-    1_000,
-    200,
-)  # rows, informative rows and entities. A year with fewer reaches further back.
+AMPLE_YEAR = (5_000, 1_000, 200)  # rows, informative rows and entities; a thinner year reaches further back
 PROBE_ROWS = 8_000  # The evidence shuffles or ages the values of this many rows.
 SAMPLE_INFORMATIVE = 1_000
 PERIOD_ROWS = 100

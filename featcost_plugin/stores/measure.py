@@ -27,6 +27,7 @@ from featcost_plugin.stores.counting.sql_tables import SqlTable
 from featcost_plugin.stores.counting.tables import DAY_SECONDS, SAMPLE_ROWS, Day, SourceTable, midnight
 from featcost_plugin.stores.jobs import stored_name
 from featcost_plugin.stores.schedule import LOOKBACK_WITHOUT_TTL, schedule
+from featcost_plugin.stores.windows.window_sql import FUNCTIONS
 
 KEPT_COUNTS = ".featcost/counts"
 NAMED = 3  # How many sources a note lists.
@@ -63,7 +64,7 @@ class ProjectSources:
         folder: Path | None,
         dry_run: list[str] | None = None,
     ) -> None:
-        self._store, self._catalog, self._config, self.now = store, catalog, config, now
+        self._store, self.catalog, self.config, self.now = store, catalog, config, now
         self._as_of = as_of and (as_of.astimezone(UTC) if as_of.tzinfo else as_of.replace(tzinfo=UTC))
         self._folder, self._dry_run = folder, dry_run
         self.views: dict[str, Any] = {view.name: view for view in list_views(store, store.project)}
@@ -73,14 +74,12 @@ class ProjectSources:
 
     def measure(self) -> Measurements:
         """Measure every view, and save the counts for the next run."""
-        counters = [
-            _ViewCounter(self, view, self._catalog, self._config) for view in self._catalog.views.values()
-        ]
-        views = {name: counter.measure() for name, counter in zip(self._catalog.views, counters, strict=True)}
+        counters = {name: _ViewCounter(self, view) for name, view in self.catalog.views.items()}
+        views = {name: counter.measure() for name, counter in counters.items()}
         views = {name: self._with_job_rows(name, measured) for name, measured in views.items()}
         digests = column_digests(
             (view, self.read_by(view)[0][0])
-            for view in self._catalog.views.values()
+            for view in self.catalog.views.values()
             if views[view.name].feeds and view.is_plain
         )
         for source in self._sources.values():
@@ -88,14 +87,10 @@ class ProjectSources:
         online = self._store.config.online_store
         kind = getattr(online, "type", "")
         deletes = bool(getattr(online, "full_scan_for_deletion", kind != "remote"))
+        key_ttl = getattr(online, "key_ttl_seconds", None)
         return Measurements(
             views,
-            OnlineStore(
-                kind,
-                getattr(online, "key_ttl_seconds", None),
-                deletes,
-                getattr(online, "consistent_reads", False),
-            ),
+            OnlineStore(kind, key_ttl, deletes, getattr(online, "consistent_reads", False)),
             self._store.config.materialization_config.pull_latest_features,
             self.notes(),
             digests,
@@ -104,8 +99,8 @@ class ProjectSources:
 
     def _with_job_rows(self, view: str, measured: Measurement) -> Measurement:
         """Add what each of a view's upstream jobs reads in a run, unless its `reads` is typed."""
-        settings, counts = self._config.settings_of(view), {}
-        for job in () if settings.reads else self._catalog.pipelines.of(view):
+        settings, counts = self.config.settings_of(view), {}
+        for job in () if settings.reads else self.catalog.pipelines.of(view):
             if job.is_running and (job.scans or not job.is_plain):
                 every = job.runs.every if job.runs else measured.schedule.every
                 window = settings.window if view in job.direct_views else None
@@ -115,7 +110,7 @@ class ProjectSources:
     @cached_property
     def _job_inputs(self) -> JobInputs:
         """The counter of the jobs' input rows, which queries through any source in the jobs' store."""
-        pipelines = self._catalog.pipelines
+        pipelines = self.catalog.pipelines
         tables = (source.counts.table for source in self._sources.values())
         in_store = (t for t in tables if isinstance(t, SqlTable) and t.dialect.name == pipelines.dialect)
         return JobInputs(pipelines, next((table.send for table in in_store), None), self._as_of, self.now)
@@ -129,10 +124,8 @@ class ProjectSources:
     def read_by(self, view: View) -> list[tuple[CountedSource, list[str]]]:
         """Return the sources that materializing a view reads, with their keys: a child's are its parents'."""
         if view.kind in ("derived", "on_demand"):
-            self._catalog.require(parent.view for parent in view.parents)
-            return [
-                feed for parent in view.parents for feed in self.read_by(self._catalog.views[parent.view])
-            ]
+            self.catalog.require(parent.view for parent in view.parents)
+            return [feed for parent in view.parents for feed in self.read_by(self.catalog.views[parent.view])]
         source = getattr(self.views[view.name], "batch_source", None)
         return [(self._open(source), list(view.keys))] if source else []
 
@@ -164,7 +157,7 @@ class ProjectSources:
         timestamp = stored_name(source, source.timestamp_field)
         is_remote = self._store.config.offline_store.type == "remote"
         if not is_remote and not isinstance(source, FileSource):
-            return SqlTable(self._store, source, timestamp, self._config.pricing.max_scan_gb, self._dry_run)
+            return SqlTable(self._store, source, timestamp, self.config.pricing.max_scan_gb, self._dry_run)
         if self._dry_run is not None:
             raise FeatcostError("its time and key columns are read, and no SQL is sent")
         if is_remote:
@@ -198,10 +191,13 @@ class ProjectSources:
 class _ViewCounter:
     """Measures one view. It first tells its sources what to count, so that a query serves all their views."""
 
-    def __init__(self, sources: ProjectSources, view: View, catalog: Catalog, config: Config) -> None:
-        settings = config.settings_of(view.name)
+    def __init__(self, sources: ProjectSources, view: View) -> None:
+        settings = sources.config.settings_of(view.name)
         self._sources, self._view, self._reads = sources, view, settings.reads
-        self._schedule, self._notes = schedule(view, catalog, config, sources.now), list[str]()
+        self._schedule, self._notes = (
+            schedule(view, sources.catalog, sources.config, sources.now),
+            list[str](),
+        )
         declared = view.aggregations if view.kind != "on_demand" else ()
         self._window = settings.window or max(
             (aggregation.window or LIFETIME for aggregation in declared), default=None
@@ -209,14 +205,8 @@ class _ViewCounter:
         if not self._window and (settings.reads or settings.distinct):
             self._window = LIFETIME
             self._notes.append("No window is declared, so it is priced as reading all history.")
-        self._distinct = {
-            *settings.distinct,
-            *(
-                aggregation.column
-                for aggregation in declared
-                if aggregation.function in ("count_distinct", "nunique")
-            ),
-        }
+        counted = (term.column for term in declared if FUNCTIONS.get(term.function) == "count_distinct")
+        self._distinct = {*settings.distinct, *counted}
         self._is_stored = view.kind != "on_demand" or view.online
         with suppress(FeatcostError):  # Measuring meets the same error, and notes it.
             for source, keys in sources.read_by(view) if self._is_stored else ():

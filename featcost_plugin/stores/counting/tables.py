@@ -101,7 +101,7 @@ class SourceTable(ABC):
 
     def distinct(self, keys: Sequence[str], period: Period) -> int:
         """Count the distinct keys in the period."""
-        rest = f"(SELECT DISTINCT {_aliases(keys)} FROM pulled WHERE {_within(period)}) AS found"
+        rest = f"(SELECT DISTINCT {_aliases(keys)} FROM pulled WHERE {_within(period)}) AS distinct_keys"
         return sum(row[0] for row in self._numbers(["COUNT(*)"], rest, keys, period))
 
     def sample_by_hash(

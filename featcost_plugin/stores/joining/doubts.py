@@ -34,7 +34,7 @@ def keyless_rows(share: float, keys: Iterable[str]) -> Finding | None:
     return Finding("keyless_rows", detail=" or no ".join([*keys, "time"]), share=share)
 
 
-def stopped(spine: Spine, joined: Joined, look_up: Lookup) -> Finding | None:
+def source_stopped(spine: Spine, joined: Joined, look_up: Lookup) -> Finding | None:
     """Return a finding if the source used to be updated regularly, and stopped before the labels end."""
     if joined.written is None or np.isnat(joined.written).all():
         return None

@@ -24,7 +24,7 @@ from featcost_plugin.registry.stored_code import recompiled
 from featcost_plugin.stores.jobs import reading
 from featcost_plugin.stores.joining import asof
 from featcost_plugin.stores.joining.cutoff import CutoffLookup
-from featcost_plugin.stores.joining.doubts import keyless_labels, keyless_rows, stopped
+from featcost_plugin.stores.joining.doubts import keyless_labels, keyless_rows, source_stopped
 from featcost_plugin.stores.joining.late_rows import require_unchanged, without_late_rows
 from featcost_plugin.stores.joining.lookups import Lookup, ParquetLookup
 from featcost_plugin.stores.joining.on_demand import run_on_demand
@@ -209,7 +209,7 @@ class Retrieval:
         doubts = (
             keyless_labels(spine, joined.has_value),
             None if shared else keyless_rows(look_up.null_key_or_time_share(spine), spine.keys),
-            stopped(spine.at(windows.ends(spine.times)) if windows else spine, joined, look_up),
+            source_stopped(spine.at(windows.ends(spine.times)) if windows else spine, joined, look_up),
             *value_doubts,
             served.outage,
         )

@@ -126,19 +126,19 @@ class StoreLookup(StoreReader):
         The extra columns tell a row that was not found from one of zeros.
         """
         source, columns = self.definition.batch_source, list(self.read.columns)
-        marks = self._times_and_key(list(spine.keys))
-        together = self._full_names_fit([*columns, *marks])
-        marked = self._feast_join(spine, by_created, list(dict.fromkeys(marks + columns * together)))
-        joined = marked if together else self._feast_join(spine, by_created, columns)
+        times_and_key = self._times_and_key(list(spine.keys))
+        together = self._full_names_fit([*columns, *times_and_key])
+        dated = self._feast_join(spine, by_created, list(dict.fromkeys(times_and_key + columns * together)))
+        joined = dated if together else self._feast_join(spine, by_created, columns)
 
         def dates(name: str) -> np.ndarray:
-            return np.append(microseconds(marked.values[name], name), NEVER)[marked.index]
+            return np.append(microseconds(dated.values[name], name), NEVER)[dated.index]
 
         # ClickHouse fills a miss with 0, '' and 1970. A static table may be dated 1970, but then has its key.
         missed = dates(source.timestamp_field) <= 0
         for name in list(spine.keys)[:1]:
-            key = marked.values[name].to_pandas().astype(object)
-            missed &= np.append(key.isna() | key.isin([0, "", b""]), True)[marked.index]
+            key = dated.values[name].to_pandas().astype(object)
+            missed &= np.append(key.isna() | key.isin([0, "", b""]), True)[dated.index]
         written, created = (
             np.where(missed, NEVER, dates(name)).view("M8[us]") if name else None
             for name in (source.timestamp_field, source.created_timestamp_column)

@@ -176,8 +176,8 @@ class DeclaredValues:
             """Return the code's results as a temporary source, and doubts on files that lack a column."""
             rows = source.batches(list(self._columns)).read_pandas()
             used = self._columns.keys() & {*words_of(code), *columns}
-            marks = [source.timestamp, *filter(None, [source.created]), *self.spine.keys]
-            dataset = files.enter_context(on_disk(transformed(self.view.name, code, rows, marks, columns)))
+            row_ids = [source.timestamp, *filter(None, [source.created]), *self.spine.keys]
+            dataset = files.enter_context(on_disk(transformed(self.view.name, code, rows, row_ids, columns)))
             lacking = lacking_parts(source, sorted(used), np.arange(len(rows)))
             return replace(source, dataset=dataset, field_mapping={}), lacking
 

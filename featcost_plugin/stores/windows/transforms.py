@@ -67,13 +67,13 @@ def words_of(code: Any, seen: tuple[Any, ...] = ()) -> Iterator[str]:
 
 
 def transformed(
-    view: str, code: Code, rows: pd.DataFrame, marks: Sequence[str], columns: Sequence[str]
+    view: str, code: Code, rows: pd.DataFrame, row_ids: Sequence[str], columns: Sequence[str]
 ) -> pa.Table:
     """Run a view's code on the rows and return these columns, or raise `DoubtError` if it is not row by row.
 
-    `marks` are the time and key columns, with the event time first.
+    `row_ids` are the time and key columns, with the event time first.
     """
-    wanted = list(dict.fromkeys([*marks, *columns]))
+    wanted = list(dict.fromkeys([*row_ids, *columns]))
 
     def run(part: pd.DataFrame) -> pd.DataFrame:
         """Run the code on some rows, and raise `DoubtError` if it fails or leaves a wanted column out."""
@@ -83,16 +83,18 @@ def transformed(
         except Exception as error:  # The repo's code may raise anything.
             raise _refusal(view, f"fails on {len(part):,} of its source's rows ({cause(error)})") from None
         if len(result) == len(part):
-            result = result.assign(**{name: part[name] for name in marks if name not in result})
+            result = result.assign(**{name: part[name] for name in row_ids if name not in result})
         if missing := [name for name in wanted if name not in result and len(result)]:
             raise _refusal(view, f"gives no column {', '.join(missing)}")
         return result.reindex(columns=wanted)
 
     whole = run(rows)
-    in_parts = [result for part in _parts(rows[marks[0]]) if len(result := run(rows.iloc[part]))]
+    in_parts = [result for part in _parts(rows[row_ids[0]]) if len(result := run(rows.iloc[part]))]
     if _surplus(whole, in_parts).any():
         raise _refusal(view, "does not work row by row: a row's result changes with the rows beside it")
-    dated = [frame[list(marks)].assign(**{marks[0]: _instants(frame[marks[0]])}) for frame in (whole, rows)]
+    dated = [
+        frame[list(row_ids)].assign(**{row_ids[0]: _instants(frame[row_ids[0]])}) for frame in (whole, rows)
+    ]
     if (_surplus(dated[0], dated[1:]) > 0).any():
         raise _refusal(view, "adds rows or changes their keys or times, so a label could get a later row")
     return pa.Table.from_pandas(whole, preserve_index=False)
