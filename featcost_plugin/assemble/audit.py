@@ -57,13 +57,15 @@ def audit_project(project: Project, options: Options, cache: bool) -> Report:
     judgement = judge(facts, possible, datasets, spent, options, folder, confirmed_changes(runs))
     notes = []
     if options.check is None:
+        verdicts = judgement.decisions.items()
+        staying = {view for view, decision in verdicts if decision.verdict in ("keep", "inconclusive")}
         advice = with_unlabelled_trims(
             judgement.advice,
             facts,
             possible,
             decisions=judgement.decisions,
             untrimmed=untrimmed_views(catalog, config),
-            leaving=ChangeSet.of(leaving_views(runs)),
+            leaving=ChangeSet.of(leaving_views(runs) - staying),
         )
         judgement = replace(judgement, advice=advice)
         notes = unread_notes(facts, possible.prices, leaving_views(runs))

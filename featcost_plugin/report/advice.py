@@ -45,7 +45,10 @@ def _acting(report: Report) -> Steps:
             yield f"Keep {listing(staying)}: this check adds nothing to the plan.", ""
         yield "Go on with the plan. Retrain and redeploy before you stop any view.", "featcost plan"
     elif report.passed is False:
-        yield "Keep this set running, and search for one that can go.", "featcost audit"
+        if report.timeline and report.timeline.planned:  # They are other owners' views.
+            yield "Keep these views running.", ""
+        else:
+            yield "Keep this set running, and search for one that can go.", "featcost audit"
     elif not report.owner:  # An owner has sections of their own.
         yield from _following_the_plan(report)
     settled = {view.name for view in report.views if view.reason_code in NEEDS_NO_ACTION}
@@ -79,11 +82,13 @@ def _optional(report: Report) -> Steps:
     yield from ((trims.suggestion(report, *pair), "") for pair in uncounted[:MAX_NAMED])
     worth_a_check = (view for view in report.views if not is_worth_cents(view.saving))
     if untested := [view.name for view in worth_a_check if view.reason_code == "untested"]:
-        yield (
-            f"Before you retrain, you may check {untested[0]} too. A check that passes replaces the plan, "
-            "with any slower refreshes and columns to drop.",
-            command("check", untested[0], *report.plan().views),
-        )
+        step = f"{untested[0]} looks as if it can go. Check it."
+        if report.plan().changes:
+            step = (
+                f"Before you retrain, you may check {untested[0]} too. A check that passes replaces the "
+                "plan, with any slower refreshes and columns to drop."
+            )
+        yield step, command("check", untested[0], *report.plan().views)
     shown = {view.name for view in report.views}
     suspicions = (suspicion for model in report.models for suspicion in model.suspicions)
     if held := sorted({view for suspicion in suspicions for view in suspicion.vouch_retires} & shown):

@@ -68,7 +68,9 @@ def _fit(fit: RateFit) -> str:
 
 def cost_models(report: Report) -> Section:
     """Return a price list's table of each view's cost as batch and as streaming."""
-    views = report.views if report.command == "price" else []
+    views = [
+        view for view in report.views if report.command == "price" and not money.is_at_request_time(view)
+    ]
     rows = [
         _both_ways(report, view.name, view.cost, other) for view in views if (other := view.cost.alternative)
     ]
@@ -101,5 +103,5 @@ def who_pays(report: Report) -> Section:
         ]
         tables += [TextTable([heading, "Views", money.unit(report)], rows, right=[1, 2])] * (len(rows) > 1)
         if rest := len(groups) - len(dearest):
-            lines.append(f"The JSON has {plural(rest, f'cheaper {heading.lower()}')} more.")
+            lines.append(f"The JSON has {plural(rest, f'more {heading.lower()}')}.")
     return Section("Who pays", lines, tables)

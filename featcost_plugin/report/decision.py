@@ -11,9 +11,9 @@ def effect_on_plan(report: Report) -> list[str]:
     """Return a line on the plan, where this run replaces it or earlier advice still stands."""
     if not (timeline := report.timeline):
         return []
-    names = listing([*planned(report)])
+    names, nothing = listing([*planned(report)]), "none of these views" if report.owner else "no view"
     if report.what_if:
-        return [f"Unchanged. Real runs have confirmed the retirement of {names or 'no view'}."]
+        return [f"Unchanged. Real runs have confirmed the retirement of {names or nothing}."]
     if displaced := timeline.displaced:
         saving = money.saved(report, displaced.saving)
         return [
@@ -26,7 +26,7 @@ def effect_on_plan(report: Report) -> list[str]:
         effect = f"This takes {listing(out)} out of the plan." if out else "Unchanged."
         whole = money.saved(report, timeline.saving) if timeline.saving else ""
         rest = f"Still to retire: {names}.{f' The whole plan saves {whole}.' * bool(whole)}"
-        return [f"{effect} {rest if names else 'It holds no view.'}"]
+        return [f"{effect} {rest if names else f'It holds {nothing}.'}"]
     earlier = named(report, "planned")
     return [f"Still being retired, as confirmed earlier: {listing(earlier)}."] * bool(earlier)
 

@@ -39,8 +39,10 @@ def screen(report: Report) -> Document:
     more += f"`{again}` has the rest"
     more += "." if report.command == "price" else "; `featcost explain VIEW` has one view."
     news = [f"{summary.changes.title}: {' '.join(summary.changes.lines)}"] * bool(summary.changes)
-    failed = report.unconfirmed if report.passed is False else []
-    why = [f"{name}: {summary.standings[name].reason}" for name in failed if name in summary.standings]
+    failed = [view for view in report.views if view.name in report.unconfirmed]
+    # The others only repeat the loss of the whole set, which the headline gives.
+    to_blame = [view for view in failed if view.reason_code != "set_failed"] or failed[:1]
+    why = [f"{view.name}: {summary.standings[view.name].reason}" for view in to_blame]
     short = replace(
         summary,
         alarms=first_few(summary.alarms, MAX_ALERTS, _MORE),

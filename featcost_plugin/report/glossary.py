@@ -49,7 +49,10 @@ def used_in(sections: Iterable[Section]) -> list[str]:
     words = [
         phrase
         for section in filter(None, sections)
-        for phrase in (*section.lines, *(heading for table in section.tables for heading in table.header))
+        for phrase in (
+            *section.lines,
+            *(heading for table in section.tables if table for heading in table.header),
+        )
     ]
     return [*map(define, used(words))]
 

@@ -159,3 +159,9 @@ def test_an_owner_is_not_asked_to_vouch_for_the_views_of_others():
     report = changed(OWNED, models=[changed(OWNED.models[0], suspicions=[held])])
     for owner in ("crm", "growth"):
         assert ("vouch" in " ".join(next_steps(report_of(report, owner)).lines)) == (owner == "crm")
+
+
+def test_a_plan_with_only_the_views_of_others_is_not_called_empty():
+    report = reports.after(OWNED, reports.check_of(OWNED, ["customer_90d"], 0.05))
+    words = reports.document(report_of(report, "crm"))
+    assert "It holds none of these views." in words and "search for one that can go" not in words

@@ -105,3 +105,25 @@ def test_keep_quotes_the_test_that_showed_a_loss_and_no_gain(test, words):
     loss = changed(reports.loss(-0.004), tests=tests, year_share=0.09, year_lower=0.04, passed=False)
     reason = sentence(Finding("needed", detail=test, loss=loss))
     assert words in reason and "-0.4%" not in reason
+
+
+def test_a_failed_check_gives_the_loss_of_its_set_once_beside_the_view_to_blame(printed):
+    check = reports.check_of(SHOP, ["customer_90d", "customer_180d"], 0.05)
+    assert printed(check).count("It was checked.") == 1
+    needed = {"verdict": "keep", "reason_code": "needed", "reason": "It is needed."}
+    views = [changed(view, **needed) if view.name == "customer_90d" else view for view in check.views]
+    output = printed(changed(check, views=views))
+    assert "customer_90d: It is needed." in output and "It was checked." not in output
+
+
+def test_with_no_plan_a_further_check_is_not_said_to_replace_one(printed):
+    views = [changed(view, reason_code="untested") for view in WEEK.views if view.verdict == "inconclusive"]
+    output = printed(changed(WEEK, views=views, timeline=None))
+    assert "featcost check customer_90d" in output and "Before you retrain" not in output
+
+
+def test_a_price_list_defines_no_margin_and_compares_no_view_that_never_runs(printed):
+    report = reports.price_list()
+    ratio = changed(report.views[0], name="ratio", kind="on_demand", cost=reports.cost(0))
+    full = printed(changed(report, views=[*report.views, ratio]), verbose=True)
+    assert "Margin" not in full and full.count("ratio ") == 1

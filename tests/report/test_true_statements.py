@@ -131,3 +131,16 @@ def test_only_a_thin_segment_gets_the_advice_on_segments():
     thin = frames.audit(frame, segments=["region"], learner="linear").models[0].problem
     few = frames.audit(frames.table(4), learner="linear").models[0].problem
     assert "list only larger segments" in thin and "segments" not in few
+
+
+@pytest.mark.slow
+def test_a_view_that_leaves_the_plan_gets_its_trims_at_once_and_not_as_next_weeks_news(tmp_path):
+    model, views = MODEL | {"learner": "linear"}, {"noise": {"reads": "other", "window": "lifetime"}}
+    tables = {"rows": ROWS, "other": ROWS, "labels": LABELS}
+    repo = make_repo(tmp_path, DEFINITIONS, tables, {"models": {"m": model}, "views": views})
+    assert audit_repo(repo, workers=1).standings["noise"] == "retire"
+    strict = {"models": {"m": model | {"margin": "0.0001%"}}, "views": views}
+    (repo / "featcost.yaml").write_text(yaml.safe_dump(strict))
+    withdrawn, next_week = audit_repo(repo, workers=1), audit_repo(repo, workers=1)
+    assert withdrawn.standings["noise"] == "inconclusive" and next_week.timeline.trims_changed == []
+    assert "incremental" in [trim.kind for view in withdrawn.views for trim in view.trims]
