@@ -6,6 +6,7 @@ from featcost_plugin.phrases import count, how_often, listing, percent_up
 from featcost_plugin.report import money, trims
 from featcost_plugin.report.blocks import Section, TextTable
 from featcost_plugin.result import Choice, Report
+from featcost_plugin.result.evidence import ModelResult
 from featcost_plugin.wording.losses import Scale, against_margin, before_and_after, is_part_spent
 
 MAX_MODELS = 3
@@ -96,17 +97,20 @@ def _bolder(report: Report, plan: Choice) -> str:
 
 
 def risks(report: Report) -> Section:
-    """Return the section on what each model may lose under the whole plan, also in its own metric.
+    """Return the section on what each model may lose. An owner's own sections say that instead."""
+    models = [model for loss in report.plan().losses for model in report.models if model.name == loss.model]
+    lines = [line for model in models for line in model_risks(report, model)]
+    return Section("Risk", [] if report.owner else lines)
 
-    An owner's report has none, since the owner's sections say it of the models that concern them.
-    """
-    if report.owner:
-        return Section("")
-    plan, models, lines = report.plan(), {model.name: model for model in report.models}, []
+
+def model_risks(report: Report, model: ModelResult) -> Iterator[str]:
+    """Say what a model may lose under the whole plan, and by the slower refreshes until it is retrained."""
+    plan = report.plan()
+    retrained = " and once retrained" * (model.name in plan.redeploys)
     for loss in plan.losses:
-        retrained = " and once retrained" * (loss.model in plan.redeploys)
-        scores = before_and_after(models[loss.model], loss) if loss.model in models else ""
-        lines.append(f"With all the plan's changes{retrained}, {against_margin(loss)}.{scores}")
+        if loss.model == model.name:
+            scores = before_and_after(model, loss)
+            yield f"With all the plan's changes{retrained}, {against_margin(loss)}.{scores}"
     for loss in report.plan("no_redeploy").losses:
-        lines += [f"With only the slower refreshes, {against_margin(loss)}."] * loss.deployed
-    return Section("Risk", lines)
+        if loss.model == model.name and loss.deployed:
+            yield f"With only the slower refreshes, {against_margin(loss)}."

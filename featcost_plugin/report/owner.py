@@ -3,10 +3,11 @@
 from featcost_plugin.phrases import how_often, listing
 from featcost_plugin.report import details, trims
 from featcost_plugin.report.blocks import Section, Steps
+from featcost_plugin.report.choices import model_risks
 from featcost_plugin.report.standing import command, named
 from featcost_plugin.result import Report, Service
 from featcost_plugin.result.evidence import ModelResult
-from featcost_plugin.wording.losses import against_margin, before_and_after
+from featcost_plugin.wording.losses import against_margin
 
 MAX_TRIMS = 5
 """The table of views and the plan have the rest."""
@@ -65,12 +66,7 @@ def _model(report: Report, model: ModelResult) -> Steps:
     yield f"It stops reading {leaving}." if leaving else "This run takes nothing out of it.", ""
     if slowed := _slowed(report, model.views):
         yield f"It gets older values of {slowed}.", ""
-    for loss in (loss for loss in report.plan().losses if loss.model == model.name):
-        changes = "Retrained with all these changes" if leaving else "With those older values"
-        yield f"{changes}, {against_margin(loss)}.{before_and_after(model, loss)}", ""
-    for loss in report.plan("no_redeploy").losses:
-        if loss.model == model.name and loss.deployed:
-            yield f"With only the older values, {against_margin(loss)}.", ""
+    yield from ((line, "") for line in model_risks(report, model))
     if earlier := [name for name in named(report, "planned") if name in model.views]:
         yield f"An earlier run confirmed that {_every_name(earlier)} can go, and that stands.", ""
     if leaving:

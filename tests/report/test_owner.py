@@ -74,9 +74,7 @@ def test_a_services_owner_gets_its_views_and_its_model():
 def test_a_slower_refresh_is_named_with_the_loss_that_it_is_part_of():
     plan = changed(OWNED.column_advice, every_days={"customer_90d": 7})
     slowed = changed(OWNED, column_advice=plan)
-    assert (
-        "older values of customer_90d (every 7 days). Retrained with all" in told("ml", slowed).popitem()[1]
-    )
+    assert "older values of customer_90d (every 7 days). With all the plan" in told("ml", slowed).popitem()[1]
     assert "and refreshing customer_90d every 7 days, repeat_purchase" in told("crm", slowed)["Your views"]
 
 
