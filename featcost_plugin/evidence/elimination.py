@@ -16,8 +16,7 @@ from featcost_plugin.changes import (
 from featcost_plugin.evidence.effort import Effort
 from featcost_plugin.refit.refits import Refits
 from featcost_plugin.result.evidence import Cut, Elimination, Selection
-from featcost_plugin.selection.ladders import CAUTION
-from featcost_plugin.selection.search import PathPoint, SearchSpace, exhaustive, lazy
+from featcost_plugin.selection.search import CAUTION, PathPoint, SearchSpace, exhaustive, lazy
 from featcost_plugin.selection.trials import LossScorer, attempt, margin_scorer, run_searches
 
 TOLERANCES_IN_MARGIN = 3  # The default tolerance is a third of the margin.

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from featcost_plugin.config.models import AuditSettings
 from featcost_plugin.dataset.encode import FEW_LEVELS, Feature, commonest_levels
 from featcost_plugin.dataset.label_arrays import LabelArrays
 from featcost_plugin.dataset.splits import period_numbers
@@ -17,21 +16,22 @@ from featcost_plugin.dataset.training_data import TrainingData
 FALSE_ALARMS = 0.25  # The chance of naming any column where none is a category, which costs only some fits.
 ROWS_PER_LEVEL = 100  # With fewer, splits on the levels are mostly noise, so only mean targets are used.
 STATIC = 0.9  # A column belongs to the entity if it keeps its value in this share of the entity's rows.
+RISES = 30  # Codes would not change upwards this often, and never downwards.
 
 
 def possible_categories(
-    settings: AuditSettings, features: Sequence[Feature], rows: np.ndarray
+    data: TrainingData, features: Sequence[Feature], rows: np.ndarray
 ) -> dict[Feature, np.ndarray]:
     """Return the columns that a model might read as categories, each with a code for every row.
 
-    Integers count unless `categorical` says which are categories. So does text with many levels, whose
-    usual encoding leaves out what an entity's own earlier labels tell.
+    Integers count, but for running totals, unless `categorical` says which are categories. So does text with
+    many levels, whose usual encoding leaves out what an entity's own earlier labels tell.
     """
-    coded = {}
+    settings, coded = data.settings, {}
     for feature in features:
         levels = feature.levels
         if levels is None and settings.categorical is None:
-            levels = _integer_levels(feature, rows)
+            levels = _integer_levels(feature, rows, data.labels)
         if levels is not None and not (feature.view and settings.vouches_for(feature.view, feature.column)):
             coded[feature] = levels
     return coded
@@ -63,7 +63,7 @@ def residuals_of(labels: LabelArrays, rows: np.ndarray, predictions: np.ndarray)
     return (missed - missed.groupby(shared).transform("mean")).to_numpy()
 
 
-def _integer_levels(feature: Feature, rows: np.ndarray) -> np.ndarray | None:
+def _integer_levels(feature: Feature, rows: np.ndarray, labels: LabelArrays) -> np.ndarray | None:
     """Return a code for each row, if the feature is whole numbers of more values than trees tell apart."""
     values = feature.values
     if feature.categorical or not isinstance(values, np.ndarray) or values.shape[1] > 1:
@@ -71,7 +71,14 @@ def _integer_levels(feature: Feature, rows: np.ndarray) -> np.ndarray | None:
     known = np.nan_to_num(values[rows, 0])
     if (known != known.round()).any() or len(np.unique(known)) <= FEW_LEVELS // 4:
         return None
-    return pd.factorize(values[:, 0])[0]
+    return None if _is_running_total(values[: len(labels), 0], labels) else pd.factorize(values[:, 0])[0]
+
+
+def _is_running_total(values: np.ndarray, labels: LabelArrays) -> bool:
+    """Return whether each entity's value only ever rises, as a lifetime count does."""
+    keys = [key for key in (labels.entity, labels.crossed) if key is not None]
+    steps = (pd.Series(values).groupby(key).diff() for key in keys)
+    return any((step > 0).sum() >= RISES and not (step < 0).any() for step in steps)
 
 
 def _clustering(levels: np.ndarray, entity: np.ndarray, residuals: np.ndarray) -> float:

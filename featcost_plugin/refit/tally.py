@@ -52,10 +52,8 @@ class Tally:
         amounts = self.weight * values
         if self.draws is None:
             return amounts.sum(keepdims=True)
-        # Not a dense product, whose last digits would depend on the number of threads.
-        sums = np.bincount(self.cluster, amounts, len(self.draws))
-        present = np.flatnonzero(sums)
-        return (sparse.csr_array((sums[present], present, [0, len(present)]), (1, len(sums))) @ self.draws)[0]
+        # Not BLAS's product, whose last digits would depend on the number of threads.
+        return np.einsum("c,cd->d", np.bincount(self.cluster, amounts, len(self.draws)), self.draws)
 
     @cached_property
     def total_weight(self) -> np.ndarray:

@@ -19,12 +19,12 @@ from featcost_plugin.dataset.training_data import TrainingData
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.refit.categories import likely_categories, possible_categories, residuals_of
 from featcost_plugin.refit.faults import find_fault, leaking_view
-from featcost_plugin.refit.intervals import has_lift
+from featcost_plugin.refit.intervals import bounds, has_lift
 from featcost_plugin.refit.learners import BOOSTER, LINEAR, Learner, main_learner
 from featcost_plugin.refit.metrics import Metric, by_objective
 from featcost_plugin.refit.refits import Refits
 from featcost_plugin.refit.sides import sides_table
-from featcost_plugin.refit.table import RefitTable, build_table, model_features
+from featcost_plugin.refit.table import Phase, RefitTable, build_table, model_features
 from featcost_plugin.refit.variant import SideCheck, Variant
 from featcost_plugin.registry.catalog import Catalog
 from featcost_plugin.result.evidence import Spent
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 PLAUSIBLE = 0.5  # Nobody runs a linear model that has under this share of a booster's lift.
 FAINT = 0.1  # With under this share of the lift left once a suspect is out, only a clear loss can be told.
+NOTABLE = 0.5  # of the margin. Categories that surely add less make no other model.
 SKEWED = 2  # A target with more skewness than this is often modelled as its logarithm.
 
 
@@ -154,7 +155,7 @@ class VariantFinder:
         table, labels, whole = main.table, self.data.labels, main.bounding("year", NO_CHANGES)
         rows = np.concatenate([fold.holdout.rows for fold in table.folds["year"]])
         read = [feature for feature in table.features if feature.name not in main.omitted]
-        if not (coded := possible_categories(self.data.settings, read, rows)):
+        if not (coded := possible_categories(self.data, read, rows)):
             return
         outcomes = self.refits.run(main.requests(replace(whole, predicts=True)))
         predictions = np.concatenate([outcome["predictions"] for outcome in outcomes])
@@ -169,17 +170,20 @@ class VariantFinder:
         for plain in [variant for variant in self.variants if variant.table is table]:
             label = " ".join(filter(None, [plain.label, "with codes as categories"]))
             variant = self._fitted(wider, plain.real, label, plain.omitted, suspect=True)
-            before, after = (
-                each.lift(self.refits, each.bounding("year", NO_CHANGES)).mean()[0]
-                for each in (plain, variant)
-            )
-            if after > before:
+            if all(self._may_gain(variant, plain, phase) for phase in ("year", "test")):
                 better.append(variant)
         for feature in categories if better else ():
             self.suspicions.append(
                 Suspicion(Finding("may_be_category", view=feature.view or "", column=feature.column))
             )
         yield from better
+
+    def _may_gain(self, variant: Variant, plain: Variant, phase: Phase) -> bool:
+        """Return whether a variant may beat the plain one by enough to hide a loss, on a phase's rows."""
+        whole, plain_whole = variant.bounding(phase, NO_CHANGES), plain.bounding(phase, NO_CHANGES)
+        gain = (variant.scores(self.refits, whole) - plain.scores(self.refits, plain_whole)).mean()
+        least = NOTABLE * plain.allowance(self.refits, plain_whole).strictest_points
+        return bool(bounds(gain)[1] > least and (gain[0] > 0 or phase == "test"))
 
     def _on_other_values(self, main: Variant) -> Iterator[Variant]:
         """Yield the model as it would be if it were trained on the other values that it may be served."""

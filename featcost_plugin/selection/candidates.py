@@ -1,6 +1,6 @@
 """Propose candidate plans for each group of models, without looking at the test rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from featcost_plugin.changes import NO_CHANGES, Change
 from featcost_plugin.refit.refits import Refits
 from featcost_plugin.refit.variant import Variant
-from featcost_plugin.selection.ladders import BOLD_REACH, FAR_REACHES, Ladder, Ladders
+from featcost_plugin.selection.forecast import Forecaster
+from featcost_plugin.selection.ladders import Ladder, bold_ladder, plain_ladder
 from featcost_plugin.selection.search import SearchSpace
 from featcost_plugin.selection.trials import attempt, noise_scorer
 
@@ -22,22 +23,21 @@ class CandidatePlans:
 
     variants: Sequence[Variant]
     changes: Sequence[Change]
-    ladders: Iterable[Ladder]
-    """A later one saves less, and is looked for only if no plan of the earlier ones passes."""
-    makes_offers: bool = True
+    ladder: Ladder
 
 
 def propose(
-    variants: Sequence[Variant], refits: Refits, space: SearchSpace, reach: float = FAR_REACHES[-1]
+    variants: Sequence[Variant], refits: Refits, space: SearchSpace, bold: bool = True
 ) -> Iterator[CandidatePlans]:
     """Yield candidate plans, separately for each group of models that share something that might go.
 
-    Only a search that reaches far makes offers.
+    Only a `bold` search makes offers, and has a ladder to fall back on.
     """
+    find_ladder = bold_ladder if bold else plain_ladder
     for group, changes in _model_groups(variants, refits, space):
-        scorers = [noise_scorer(variant, refits) for variant in group]
-        ladders = Ladders(scorers, refits, replace(space, changes=changes), reach)
-        yield CandidatePlans(group, changes, ladders, makes_offers=reach > BOLD_REACH)
+        forecasters = [Forecaster.of(variant, refits, space.close(NO_CHANGES)) for variant in group]
+        ladder = find_ladder(forecasters, refits, replace(space, changes=changes))
+        yield CandidatePlans(group, changes, ladder)
 
 
 def _model_groups(

@@ -106,7 +106,9 @@ def confirm(
     def is_near(plan: ChangeSet) -> bool:
         """Return whether a plan passes so far, or comes near enough to be an offer."""
         needed = (bound.allowance.margin_needed(bound.tests["forward"]) for bound in bounds[plan])
-        return passed(bounds[plan]) or (candidates.makes_offers and all(one < OFFERED for one in needed))
+        return passed(bounds[plan]) or (
+            candidates.ladder.makes_offers and all(one < OFFERED for one in needed)
+        )
 
     def passes(plan: ChangeSet) -> bool:
         """Return whether a plan passes, after adding the tests that may veto it."""
@@ -116,7 +118,12 @@ def confirm(
         return passed(bounds[plan])
 
     def highest(ladder: Ladder) -> ChangeSet | None:
-        return next((plan for plan in climb(ladder) if passed(bounds[plan]) and passes(plan)), None)
+        """Return the highest rung that passes, of the ladder or else of its fallback."""
+        best = next((plan for plan in climb(ladder) if passed(bounds[plan]) and passes(plan)), None)
+        if best or not (ladder.plans and ladder.fallback):
+            return best
+        obstacle = max((bound.loss for bound in bounds[ladder.plans[0]]), key=lambda loss: loss.severity)
+        return highest(ladder.fallback(obstacle.model))
 
     def climb(ladder: Ladder) -> list[ChangeSet]:
         """Bound the rungs until one fails, or beyond that for an offer. Return them, the highest first."""
@@ -132,14 +139,11 @@ def confirm(
             climbed.append(plan)
             if passed(below):
                 saved = saving(plan)
-            elif not is_near(plan) or saving(plan) >= saved + NOTABLY:
+            elif not (ladder.makes_offers and is_near(plan)) or saving(plan) >= saved + NOTABLY:
                 break
         return climbed[::-1]
 
-    passing = [
-        highest(Ladder([last_plan] if last_plan else [])),
-        next(filter(None, map(highest, candidates.ladders)), None),
-    ]
+    passing = [highest(Ladder([last_plan] if last_plan else [])), highest(candidates.ladder)]
     retired, most = ChangeSet.of(last_plan.views), max(map(saving, filter(None, passing)), default=0)
     best = max(
         filter(None, passing),

@@ -14,6 +14,7 @@ import numpy as np
 from featcost_plugin.changes import NO_CHANGES, Change, ChangeSet, DropColumn, SlowRefresh, ViewOrFeature
 
 FREE = 0.25  # Losses under this are noise: among such changes, the saving alone decides.
+CAUTION = 2  # The chance that a plan fails grows much faster than its loss.
 WIDE = 24  # With more changes than this, several are made in one step.
 _PRIOR_PER_GAIN = 10  # Before a change is tried, its loss is guessed from its share of the split gain...
 _PRIOR_AT_MOST = 0.4  # ...but low, since others may cover for even the most used view.
@@ -43,7 +44,6 @@ class PathPoint:
 
     plan: ChangeSet
     loss: float
-    excess: float = 0  # over the best so far: the full model, or a smaller one where removing noise helped
 
 
 Search = Generator[list[ChangeSet], list[Trial], list[PathPoint]]
@@ -76,11 +76,7 @@ def exhaustive(space: SearchSpace) -> Search:
 
 
 def lazy(
-    space: SearchSpace,
-    done: Callable[[PathPoint], bool],
-    limit: float = 1,
-    caution: float = 1,
-    wide: int = WIDE,
+    space: SearchSpace, done: Callable[[PathPoint], bool], limit: float = 1, caution: float = 1
 ) -> Search:
     """Make the change that loses least for what it saves, trying again only those that look best.
 
@@ -91,7 +87,7 @@ def lazy(
     start = space.close(NO_CHANGES)
     [current] = yield [start]
     best = np.minimum(current.losses, 0)
-    path = [PathPoint(start, current.loss, max(current.losses - best))]
+    path = [PathPoint(start, current.loss)]
     known: dict[Change, np.ndarray] = {}  # what each change added to each loss when it was last tried
     least_saving = space.cost(NO_CHANGES) / max(len(space.changes), 1) / 1000 or 1.0
     stride = len(space.changes)
@@ -114,7 +110,7 @@ def lazy(
 
         removals = [change for change in plans if not isinstance(change, SlowRefresh)]
         free = (
-            [change for change in removals if expected(change).max() <= FREE] if len(removals) > wide else []
+            [change for change in removals if expected(change).max() <= FREE] if len(removals) > WIDE else []
         )
         free.sort(key=lambda change: expected(change).max())
         stride = min(stride, len(free) // 2)
@@ -132,7 +128,7 @@ def lazy(
                 ranks[top] = rank(top)
             after, trial = plans[top], tried[top]
         current, best = trial, np.minimum(best, trial.losses)
-        path.append(PathPoint(after, trial.loss, max(trial.losses - best)))
+        path.append(PathPoint(after, trial.loss))
     return path
 
 

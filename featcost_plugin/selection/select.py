@@ -36,8 +36,6 @@ from featcost_plugin.selection.trims import without_small_drops
 from featcost_plugin.verdict.finding import Finding
 from featcost_plugin.verdict.rules import Facts, decide, droppable_columns, trimmable_views
 
-NEAR_REACH = 0.6  # A column saves too little to spend the margin on, and a what-if needs no offers.
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -76,8 +74,8 @@ def select(
         groups = [*propose(variants, refits, _view_space(facts, possible, base))]
     else:
         columns = _droppable_columns(facts, unread.union(undecided)) & {*map(parse_view_or_feature, named)}
-        checked = CandidatePlans(variants, (), [Ladder([base | ChangeSet.of(undecided, columns)])])
-        groups = [checked] if undecided or columns else []
+        checked = Ladder([base | ChangeSet.of(undecided, columns)], makes_offers=True)
+        groups = [CandidatePlans(variants, (), checked)] if undecided or columns else []
     plan, retirement = confirm_groups(groups, refits, possible, base, last_plan)
 
     retired = frozenset(retirement.views)
@@ -116,7 +114,7 @@ def views_freed_by_vouching(
     for variant in trusting:
         variant.checks = []
     space = _view_space(with_models(facts, models, vouched=True), possible, selection.retirement.changes)
-    groups = propose(trusting, refits, space, NEAR_REACH)
+    groups = propose(trusting, refits, space, bold=False)
     plan, _ = confirm_groups(groups, refits, possible, selection.retirement.changes, NO_CHANGES)
     return frozenset(plan.views).difference(selection.plan.views)
 
@@ -148,8 +146,8 @@ def _column_candidates(
 
     promising = without_small_drops(base | drops, possible)
     space = possible.space([drop for drop in drops if drop in promising], base)
-    for group in propose(variants, refits, space, NEAR_REACH):
-        yield replace(group, ladders=map(worthwhile, group.ladders))
+    for group in propose(variants, refits, space, bold=False):
+        yield replace(group, ladder=worthwhile(group.ladder))
 
 
 def _slowed_before(

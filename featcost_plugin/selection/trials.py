@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtr
 
 from featcost_plugin.changes import (
     NO_CHANGES,
@@ -21,17 +20,6 @@ from featcost_plugin.refit.tally import FEW_DRAWS
 from featcost_plugin.refit.variant import Variant, stacked
 from featcost_plugin.selection.search import FREE, PathPoint, Search, Trial, advance
 
-BOUND_ERRORS = 2  # A bound lies about this many standard errors above its estimate.
-REFIT_NOISE = 0.15  # Any change grows other trees, which moves a score by about this share of its own error.
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What the rows that choose foretell of a plan's test, in units of the limit."""
-
-    bound: float  # the highest that any model is likely to get
-    chance: float  # that all the bounds are within the limit
-
 
 @dataclass(frozen=True)
 class LossScorer:
@@ -43,7 +31,6 @@ class LossScorer:
     seeds: Sequence[int] | None = None
     learner: Learner | None = None  # the variant's scout, by default
     draws: int = 0
-    foresees_bound: bool = False  # whether a loss counts with its noise, and a gain counts for nothing
 
     def job(self, plan: ChangeSet) -> Job:
         """Return the refit that scores a plan in the search, by default with the quick learner."""
@@ -69,31 +56,13 @@ class LossScorer:
 
         return np.array([lost(*key) / limit for key, limit in self.limits.items()])
 
-    def lift_errors(self, refits: Refits) -> np.ndarray:
-        """Return the standard error of the whole model's lift, in each limit's unit."""
-        allowances = (self.variant.allowance(refits, self.variant.trial(), *key) for key in self.limits)
-        return np.array([allowance.lifts[1:].std() for allowance in allowances]) / [*self.limits.values()]
-
-    def foreseen(self, refits: Refits, plan: ChangeSet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the model's losses under a plan, their standard errors, and those that test should have."""
-        variant, losses = self.variant, self.losses(refits, plan)
-        errors = losses[:, 1:].std(axis=1)
-        here, in_test = (
-            sum(len(fold.holdout.rows) for fold in variant.table.folds[phase])
-            for phase in (self.phase, "test")
-        )
-        is_shaken = variant.real.kind != "linear" and variant.notices(plan)
-        test_errors = np.hypot(errors, REFIT_NOISE * is_shaken * self.lift_errors(refits))
-        return losses[:, 0], errors, test_errors * np.sqrt(here / in_test)
+    def figures(self, refits: Refits, plan: ChangeSet) -> np.ndarray:
+        """Return what a search is to keep low: the loss under the plan, in each metric and segment."""
+        return self.losses(refits, plan)[:, 0]
 
     def read(self, refits: Refits, plan: ChangeSet) -> Trial:
-        """Return the model's losses under a plan, and each view's and column's share of its split gain."""
-        variant, job = self.variant, self.job(plan)
-        if self.foresees_bound:
-            estimates, _, test_errors = self.foreseen(refits, plan)
-            losses = estimates.clip(0) + BOUND_ERRORS * test_errors
-        else:
-            losses = self.losses(refits, plan)[:, 0]
+        """Return the model's figures under a plan, and each view's and column's share of its split gain."""
+        variant, job, losses = self.variant, self.job(plan), self.figures(refits, plan)
         gain = np.nan_to_num(stacked(refits.run(variant.requests(job, self.seeds)), "gain").sum(axis=0))
         shares = (gain / (gain.sum() or 1)).tolist()
         by_unit = {unit: sum(shares[i] for i in members) for unit, members in self._members.items()}
@@ -118,15 +87,6 @@ def margin_scorer(variant: Variant, refits: Refits) -> LossScorer:
 def noise_scorer(variant: Variant, refits: Refits) -> LossScorer:
     """Return a `margin_scorer` whose fits also tell how noisy a loss is."""
     return replace(margin_scorer(variant, refits), draws=FEW_DRAWS)
-
-
-def forecast(scorers: Sequence[LossScorer], refits: Refits, plan: ChangeSet) -> Forecast:
-    """Foretell a plan's test from the rows that choose. A gain there counts for half, as it was sought."""
-    by_scorer = zip(*(scorer.foreseen(refits, plan) for scorer in scorers), strict=True)
-    losses, errors, test_errors = map(np.concatenate, by_scorer)
-    bounds = np.nan_to_num(np.maximum(losses, losses / 2) + BOUND_ERRORS * test_errors, nan=np.inf)
-    spread = np.sqrt(np.nan_to_num(errors**2 + test_errors**2) + FREE**2)
-    return Forecast(float(bounds.max()), float(ndtr((1 - bounds) / spread).min()))
 
 
 def attempt(refits: Refits, wanted: Sequence[tuple[Sequence[LossScorer], ChangeSet]]) -> list[Trial]:

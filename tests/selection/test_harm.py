@@ -163,6 +163,16 @@ def test_integers_with_no_effect_of_their_own_add_no_variant():
     assert report.passed and report.models[0].variants == []
 
 
+def test_a_running_total_is_no_category_though_it_tells_the_entities_apart():
+    frame, rng = table(600), np.random.default_rng(0)
+    frame["b"] = 100 * rng.permutation(600)[frame["id"]] + (frame["at"] > frame["at"].min())
+    frame["y"] = 1.5 * frame["a"] + rng.normal(size=600)[frame["id"]] + frame["m"]
+    for total, variants in ((frame["b"], []), (frame["b"] // 100, ["with codes as categories"])):
+        assert (
+            audit(frame.assign(b=total), check=["planted"], learner="linear").models[0].variants == variants
+        )
+
+
 def test_a_view_that_only_a_model_of_the_logarithm_needs_is_kept():
     """`b` moves the small amounts, which the squared error of the amounts does not see."""
     frame = table(600)

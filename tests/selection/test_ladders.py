@@ -6,61 +6,45 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from featcost_plugin.changes import ChangeSet
 from featcost_plugin.selection.bounds import Bound, after_rungs
-from featcost_plugin.selection.ladders import (
-    FALLBACK_RISK,
-    FALLBACKS,
-    FAR_REACHES,
-    MAIN_RISK,
-    climbing_plans,
-    fallback_plans,
-)
-from featcost_plugin.selection.trials import Forecast
+from featcost_plugin.selection.ladders import FALLBACK_RISK, MAIN_RISK, best_rungs
+from featcost_plugin.selection.search import PathPoint
+from tests.frames import audit, labelled, table, verdicts
 
 
-def along_a_path(bounds):
-    """Forecasts for plans that retire one view more each, so that a plan is worth its length."""
-    return {
-        ChangeSet.of(map(str, range(size))): Forecast(bound, ndtr((1 - bound) / 0.3))
-        for size, bound in enumerate(bounds, 1)
-    }
+def rungs(hazards, worths):
+    """The sizes of the rungs on a path that retires one view more at each step."""
+    path = [
+        PathPoint(ChangeSet.of(map(str, range(size))), hazard) for size, hazard in enumerate([0, *hazards])
+    ]
+    return [*map(len, best_rungs(path, lambda plan: [0, *worths][len(plan)]))]
 
 
-def luck(below, plan):
-    return 0.9
-
-
-PATHS = st.lists(st.floats(-2, 20), min_size=1, max_size=40).map(along_a_path)
-
-
-@given(PATHS)
-def test_a_ladder_is_short_rises_and_holds_the_most_that_should_pass(forecasts):
-    ladder = climbing_plans(forecasts, len, luck, FAR_REACHES[-1])
+@given(st.lists(st.floats(0, 2), min_size=1, max_size=60))
+def test_a_ladder_is_short_and_rises(steps):
+    ladder = rungs(np.cumsum(steps), np.arange(1, len(steps) + 1) / len(steps))
     assert 1 <= len(ladder) <= 8 and all(lower < upper for lower, upper in pairwise(ladder))
-    assert all(plan <= ladder[-1] for plan in forecasts if forecasts[plan].bound <= 1)
-
-
-@given(st.integers(2, 60), st.data())
-def test_the_fallbacks_are_few_rise_and_hold_the_wanted_ones(size, data):
-    parts = [*along_a_path([0] * (size - 1))]
-    wanted = data.draw(st.sets(st.sampled_from(parts), max_size=2))
-    ladder = fallback_plans(parts, wanted, len, size)
-    assert 1 <= len(ladder) <= len(FALLBACKS) + len(wanted) and wanted <= {*ladder}
-    assert all(lower < upper for lower, upper in pairwise(ladder))
 
 
 def test_the_climb_starts_below_a_doubtful_plan_and_skips_those_that_are_safe():
-    ladder = climbing_plans(along_a_path([0.1, 0.1, 0.2, 0.95, 2.5, 30]), len, luck, FAR_REACHES[-1])
-    assert [*map(len, ladder)] == [3, 4, 5]
+    assert rungs([0, 0, 0.01, 0.7, 9], [0.1, 0.15, 0.2, 0.6, 0.9]) == [3, 4]
 
 
 def test_a_doubtful_plan_that_adds_little_does_not_stand_before_one_that_adds_much():
-    worths = {1: 0.5, 2: 0.55, 3: 0.8}
-    ladder = climbing_plans(along_a_path([0.2, 0.95, 1.1]), lambda plan: worths[len(plan)], luck, 1)
-    assert [*map(len, ladder)] == [1, 3]
+    assert rungs([0.05, 0.7, 0.9], [0.5, 0.55, 0.8]) == [1, 3]
+
+
+@pytest.mark.slow
+def test_where_a_dear_view_fails_against_its_forecast_the_others_still_go():
+    """`b` matters only in the months of the test, so the search takes its view for free."""
+    frame = table(700)
+    frame = labelled(frame, 1.5 * frame["a"] + 1.5 * frame["b"] * (frame["at"] >= "2025-07"))
+    views, costs = {"first": ["a"], "dear": ["b"], "noise": ["n"]}, {"first": 1, "dear": 20, "noise": 1}
+    report = audit(frame, views, costs=costs, learner="linear")
+    assert verdicts(report) == {"first": "keep", "dear": "keep", "noise": "retire"}
 
 
 def uppers(estimates, risk):
