@@ -18,7 +18,7 @@ from featcost_plugin.selection.trials import attempt, noise_scorer
 from featcost_plugin.verdict.finding import Finding
 
 CLEARLY = 0.975  # A view is needed if its loss on test is this surely above 0.
-TELLING = 2  # standard errors. With less of a loss on the rows that choose, the year's tests would show none.
+TELLING = 2  # standard errors. With less on the rows that choose, the vetoes wait for a loss on test.
 _CLEARLY_PAST: tuple[Test, ...] = ("latest", "season", "ranking", "unpruned", "suspicion")
 _POWER = 2.3  # times the labels: for a bound to pass four times in five, in place of once in two
 
@@ -57,7 +57,8 @@ def further_losses(
         for plan, plan_bounds in zip(own_plans, _forward(variant, refits, own_plans, exact), strict=True):
             losses = [_further_loss(bound, refits, confirmed, plan) for bound in plan_bounds]
             is_suspect = any(check.bounded.intersection((plan - confirmed).views) for check in variant.checks)
-            may_show = exact or (variant.affords("test") and (signs[variant, plan] > TELLING or is_suspect))
+            has_sign = signs[variant, plan] > TELLING or any((one.loss.lower or 0) > 0 for one in losses)
+            may_show = exact or (variant.affords("test") and (has_sign or is_suspect))
             if may_show and not any(further.hurts for further in [*by_plan[plan], *losses]):
                 vetoed = with_vetoes(plan_bounds, refits, plan, every_side=True)
                 losses = [_further_loss(bound, refits, confirmed, plan) for bound in vetoed]
