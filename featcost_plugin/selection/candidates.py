@@ -31,7 +31,7 @@ def propose(
 ) -> Iterator[CandidatePlans]:
     """Yield candidate plans, separately for each group of models that share something that might go.
 
-    Only a `bold` search makes offers, and has a ladder to fall back on.
+    Only a `bold` search makes offers, and has a second ladder.
     """
     find_ladder = bold_ladder if bold else plain_ladder
     for group, changes in _model_groups(variants, refits, space):

@@ -118,8 +118,10 @@ def confirm(
         return passed(bounds[plan])
 
     def highest(ladder: Ladder) -> ChangeSet | None:
-        """Return the highest rung that passes, of the ladder or else of its fallback."""
+        """Return the highest rung that passes, of the ladder, its rival or its fallback."""
         best = next((plan for plan in climb(ladder) if passed(bounds[plan]) and passes(plan)), None)
+        if ladder.rival and (not best or saving(ladder.rival.plans[-1]) > saving(best)):
+            return max(filter(None, [best, highest(ladder.rival)]), key=saving, default=None)
         if best or not (ladder.plans and ladder.fallback):
             return best
         obstacle = max((bound.loss for bound in bounds[ladder.plans[0]]), key=lambda loss: loss.severity)
@@ -133,6 +135,8 @@ def confirm(
             [forward] = bound_apart(candidates.variants, refits, [plan], risk=ladder.risk)
             if passed(below) and (not candidates.changes or saving(plan) - saved >= WORTHWHILE):
                 forward = with_more_seeds(forward, refits, plan, ladder.risk)
+            if not passed([low for low in below if all(low.constraint != up.constraint for up in forward)]):
+                break  # This rung would not inherit that failure, and so would be a second chance.
             forward = after_rungs(forward, below)
             bounds.setdefault(plan, forward)
             below += [replace(bound, tests={"forward": bound.tests["forward"]}) for bound in forward]

@@ -127,6 +127,8 @@ def lazy(
                 known[top] = np.subtract(tried[top].losses, current.losses)
                 ranks[top] = rank(top)
             after, trial = plans[top], tried[top]
+            if isinstance(top, SlowRefresh):  # The view's other changes were tried with this loss in theirs.
+                known = {change: added for change, added in known.items() if change.view != top.view}
         current, best = trial, np.minimum(best, trial.losses)
         path.append(PathPoint(after, trial.loss))
     return path

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from featcost_plugin.changes import ChangeSet
 from featcost_plugin.selection.bounds import Bound, after_rungs
-from featcost_plugin.selection.ladders import FALLBACK_RISK, MAIN_RISK, best_rungs
+from featcost_plugin.selection.ladders import MAIN_RISK, SECOND_RISK, best_climb
 from featcost_plugin.selection.search import PathPoint
 from tests.frames import audit, labelled, table, verdicts
 
@@ -20,7 +20,7 @@ def rungs(hazards, worths):
     path = [
         PathPoint(ChangeSet.of(map(str, range(size))), hazard) for size, hazard in enumerate([0, *hazards])
     ]
-    return [*map(len, best_rungs(path, lambda plan: [0, *worths][len(plan)]))]
+    return [*map(len, best_climb(path, lambda plan: [0, *worths][len(plan)]).rungs)]
 
 
 @given(st.lists(st.floats(0, 2), min_size=1, max_size=60))
@@ -73,7 +73,7 @@ def test_of_many_plans_at_the_margin_one_passes_at_most_one_time_in_twenty(safe_
         return (uppers(truth + rng.normal(size=len(truth)), risk)[safe_rungs:] < 0).any()
 
     rate = np.mean(
-        [a_harmful_plan_passes(MAIN_RISK) or a_harmful_plan_passes(FALLBACK_RISK) for _ in range(runs)]
+        [a_harmful_plan_passes(MAIN_RISK) or a_harmful_plan_passes(SECOND_RISK) for _ in range(runs)]
     )
     assert rate == pytest.approx(0.05, abs=2 * np.sqrt(0.05 * 0.95 / runs))
 
