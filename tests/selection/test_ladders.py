@@ -47,6 +47,15 @@ def test_where_a_dear_view_fails_against_its_forecast_the_others_still_go():
     assert verdicts(report) == {"first": "keep", "dear": "keep", "noise": "retire"}
 
 
+@pytest.mark.slow
+def test_of_two_views_that_cover_for_each_other_the_dearer_goes_though_the_other_is_safer():
+    frame = table(600, seed=1)
+    frame = labelled(frame, 1.5 * frame["a"]).assign(blurred=frame["a"] + 0.105 * frame["m"])
+    views, costs = {"dear": ["a"], "cheaper": ["blurred"]}, {"dear": 3, "cheaper": 2}
+    report = audit(frame, views, costs=costs, learner="linear")
+    assert verdicts(report) == {"dear": "retire", "cheaper": "keep"}
+
+
 def uppers(estimates, risk):
     """The bounds of a ladder's rungs, each estimated with a standard error of 1."""
     below = []
