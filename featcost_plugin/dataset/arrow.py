@@ -13,18 +13,22 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_integer_or_float(kind: pa.DataType) -> bool:
+    """Return whether this is one of Arrow's integer or floating-point types."""
     return types.is_integer(kind) or types.is_floating(kind)
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Return whether this is one of Arrow's string types."""
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
 def is_instant(kind: pa.DataType) -> bool:
+    """Return whether this is one of Arrow's timestamp or date types."""
     return types.is_timestamp(kind) or types.is_date(kind)
 
 
 def is_list(kind: pa.DataType) -> bool:
+    """Return whether this is one of Arrow's list types."""
     return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 

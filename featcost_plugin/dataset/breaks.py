@@ -14,11 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featcost_plugin.dataset.arrow import (
-    as_numbers,
-    decoded,
-    is_number,
-)
+from featcost_plugin.dataset.arrow import as_numbers, decoded, is_number
 from featcost_plugin.dataset.encode import item_rows
 from featcost_plugin.dataset.frozen import frozen_since, successive_rows
 from featcost_plugin.dataset.joined import Joined

@@ -12,14 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from featcost_plugin.changes import FeatureRef
-from featcost_plugin.dataset.arrow import (
-    as_numbers,
-    decoded,
-    is_instant,
-    is_list,
-    is_number,
-    is_text,
-)
+from featcost_plugin.dataset.arrow import as_numbers, decoded, is_instant, is_list, is_number, is_text
 from featcost_plugin.dataset.documents import fields_of, is_document
 from featcost_plugin.dataset.label_arrays import LabelArrays
 from featcost_plugin.dataset.packed import as_block, is_packed, is_sparse, pack, unpack

@@ -9,17 +9,8 @@ import pyarrow as pa
 
 from featcost_plugin.changes import FeatureRef
 from featcost_plugin.config.models import AuditSettings
-from featcost_plugin.dataset.arrow import (
-    is_number,
-)
-from featcost_plugin.dataset.encode import (
-    Encoded,
-    Feature,
-    Placement,
-    UnreadableError,
-    encode,
-    same_text,
-)
+from featcost_plugin.dataset.arrow import is_number
+from featcost_plugin.dataset.encode import Encoded, Feature, Placement, UnreadableError, encode, same_text
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.dataset.label_arrays import LabelArrays
 from featcost_plugin.dataset.leaks import find_leaks

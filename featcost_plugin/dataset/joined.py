@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featcost_plugin.dataset.arrow import (
-    is_list,
-)
+from featcost_plugin.dataset.arrow import is_list
 from featcost_plugin.dataset.packed import unpack_table
 from featcost_plugin.verdict.finding import Finding
 

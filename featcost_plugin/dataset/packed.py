@@ -5,11 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from featcost_plugin.dataset.arrow import (
-    as_numbers,
-    is_integer_or_float,
-    is_list,
-)
+from featcost_plugin.dataset.arrow import as_numbers, is_integer_or_float, is_list
 
 SPARSE_BELOW = 0.1  # of the items are not 0
 _FIELDS = ["list_length", "item_positions", "item_values"]

@@ -14,10 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from featcost_plugin.dataset.arrow import (
-    is_instant,
-    is_text,
-)
+from featcost_plugin.dataset.arrow import is_instant, is_text
 from featcost_plugin.errors import FeatcostError
 
 BATCH_ROWS = 65_536

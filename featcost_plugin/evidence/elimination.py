@@ -7,12 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from featcost_plugin.changes import (
-    NO_CHANGES,
-    ChangeSet,
-    RetireView,
-    removal_of,
-)
+from featcost_plugin.changes import NO_CHANGES, ChangeSet, RetireView, removal_of
 from featcost_plugin.evidence.effort import Effort
 from featcost_plugin.refit.refits import Refits
 from featcost_plugin.result.evidence import Cut, Elimination, Selection

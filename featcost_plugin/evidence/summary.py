@@ -2,12 +2,7 @@
 
 from dataclasses import replace
 
-from featcost_plugin.changes import (
-    NO_CHANGES,
-    ChangeSet,
-    DropColumn,
-    RetireView,
-)
+from featcost_plugin.changes import NO_CHANGES, ChangeSet, DropColumn, RetireView
 from featcost_plugin.dataset.splits import day, unseen_months
 from featcost_plugin.evidence.effort import Effort
 from featcost_plugin.evidence.units import gather_evidence, gather_exposure

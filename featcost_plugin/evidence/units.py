@@ -7,13 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from featcost_plugin.changes import (
-    NO_CHANGES,
-    ChangeSet,
-    ViewOrFeature,
-    parse_view_or_feature,
-    removal_of,
-)
+from featcost_plugin.changes import NO_CHANGES, ChangeSet, ViewOrFeature, parse_view_or_feature, removal_of
 from featcost_plugin.dataset.lookups import FROZEN
 from featcost_plugin.evidence.effort import Effort
 from featcost_plugin.evidence.elimination import Eliminator

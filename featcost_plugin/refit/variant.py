@@ -9,12 +9,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from featcost_plugin.changes import (
-    NO_CHANGES,
-    ChangeSet,
-    FeatureRef,
-    ViewOrFeature,
-)
+from featcost_plugin.changes import NO_CHANGES, ChangeSet, FeatureRef, ViewOrFeature
 from featcost_plugin.config.models import AuditSettings
 from featcost_plugin.refit.allowance import Allowance
 from featcost_plugin.refit.booster import WIDE_TABLE

@@ -4,14 +4,7 @@ from dataclasses import replace
 
 from featcost_plugin.phrases import first_few, plural
 from featcost_plugin.report import glossary, trims
-from featcost_plugin.report.blocks import (
-    Alert,
-    Block,
-    Document,
-    Headline,
-    Paragraphs,
-    Section,
-)
+from featcost_plugin.report.blocks import Alert, Block, Document, Headline, Paragraphs, Section
 from featcost_plugin.report.choices import risks
 from featcost_plugin.report.owner import owner_sections
 from featcost_plugin.report.standing import command

@@ -7,11 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from featcost_plugin.changes import (
-    NO_CHANGES,
-    ChangeSet,
-    ViewOrFeature,
-)
+from featcost_plugin.changes import NO_CHANGES, ChangeSet, ViewOrFeature
 from featcost_plugin.refit.jobs import Job
 from featcost_plugin.refit.learners import Learner
 from featcost_plugin.refit.refits import Refits

@@ -12,14 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featcost_plugin.dataset.arrow import (
-    as_numbers,
-    decoded,
-    is_instant,
-    is_list,
-    is_number,
-    is_text,
-)
+from featcost_plugin.dataset.arrow import as_numbers, decoded, is_instant, is_list, is_number, is_text
 from featcost_plugin.dataset.packed import is_packed
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.stores.parquet import NEVER, microseconds

@@ -18,9 +18,7 @@ import pyarrow.parquet as pq
 from feast import FileSource
 from feast.data_format import DeltaFormat, ParquetFormat
 
-from featcost_plugin.dataset.arrow import (
-    is_integer_or_float,
-)
+from featcost_plugin.dataset.arrow import is_integer_or_float
 from featcost_plugin.dataset.parquet_parts import Parts
 from featcost_plugin.errors import FeatcostError, OutageError
 from featcost_plugin.registry.feast_compat import delta_table, filesystem_and_path

@@ -16,9 +16,7 @@ from feast import FeatureStore, FileSource
 from feast.data_source import DataSource
 
 from featcost_plugin.dataset import duck
-from featcost_plugin.dataset.arrow import (
-    decoded,
-)
+from featcost_plugin.dataset.arrow import decoded
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.stores.counting.tables import SAMPLE_ROWS, Period, SourceTable
 from featcost_plugin.stores.parquet import microseconds, open_dataset

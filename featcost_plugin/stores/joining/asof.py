@@ -13,11 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featcost_plugin.dataset.arrow import (
-    decoded,
-    is_integer_or_float,
-    is_text,
-)
+from featcost_plugin.dataset.arrow import decoded, is_integer_or_float, is_text
 from featcost_plugin.dataset.limits import check_size
 from featcost_plugin.dataset.packed import SPARSE_BELOW, is_sparse, pack
 from featcost_plugin.errors import FeatcostError

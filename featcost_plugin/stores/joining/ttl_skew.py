@@ -6,9 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from featcost_plugin.dataset.arrow import (
-    is_list,
-)
+from featcost_plugin.dataset.arrow import is_list
 from featcost_plugin.dataset.joined import NEGLIGIBLE, Joined
 from featcost_plugin.dataset.packed import is_packed, pack
 from featcost_plugin.stores.joining.spine import Spine

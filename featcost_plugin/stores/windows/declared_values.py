@@ -19,9 +19,7 @@ from featcost_plugin.stores.joining.doubts import keyless_rows
 from featcost_plugin.stores.joining.lookups import Lookup, ParquetLookup, declared_types, lacking_parts
 from featcost_plugin.stores.joining.spine import Spine
 from featcost_plugin.stores.joining.store_lookup import StoreLookup
-from featcost_plugin.stores.online.served import (
-    now,
-)
+from featcost_plugin.stores.online.served import now
 from featcost_plugin.stores.parquet import ParquetSource, on_disk
 from featcost_plugin.stores.windows.events import EventSource, FileEvents, StoreEvents
 from featcost_plugin.stores.windows.lookup import LIFETIME, WindowLookup, input_columns

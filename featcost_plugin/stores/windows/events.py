@@ -14,9 +14,7 @@ import pyarrow.compute as pc
 import sqlglot
 
 from featcost_plugin.dataset import duck
-from featcost_plugin.dataset.arrow import (
-    decoded,
-)
+from featcost_plugin.dataset.arrow import decoded
 from featcost_plugin.errors import FeatcostError
 from featcost_plugin.registry.feast_compat import query_of, rewritten
 from featcost_plugin.stores.dialects import Dialect

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featcost_plugin.dataset.arrow import (
-    is_integer_or_float,
-)
+from featcost_plugin.dataset.arrow import is_integer_or_float
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.registry.catalog import Aggregation, Input
 from featcost_plugin.stores.joining.lookups import Lookup

@@ -6,9 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from featcost_plugin.dataset.arrow import (
-    is_integer_or_float,
-)
+from featcost_plugin.dataset.arrow import is_integer_or_float
 from featcost_plugin.dataset.joined import Joined
 from featcost_plugin.registry.catalog import View
 from featcost_plugin.stores.joining.lookups import Lookup
