@@ -46,7 +46,7 @@ def read_file(path: Path, headings: Collection[str], what: str = "labels") -> pd
                 + (suggest(path.name, beside) if beside else "Check `labels`.")
             )
         if path.is_dir():
-            return _read_folder(path)
+            return _read_folder(path, what)
         content = path.read_bytes()
         if codec := next((name for start, name in _CODECS.items() if content.startswith(start)), None):
             content = pa.input_stream(pa.py_buffer(content), codec).read()
@@ -66,12 +66,12 @@ def with_row_numbers(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(above, above + len(table), name=name))
 
 
-def _read_folder(path: Path) -> pd.DataFrame:
+def _read_folder(path: Path, what: str) -> pd.DataFrame:
     """Read a folder of Parquet files into one frame, or raise an error that names the folder."""
     try:
         return to_frame(open_parts(path).read())
     except FeatcostError as error:
-        raise FeatcostError(f"Cannot read the labels in {path}: {error}.") from None
+        raise FeatcostError(f"Cannot read the {what} in {path}: {error}.") from None
 
 
 def _header_rows(rows: dict[_Place, list], headings: Collection[str], path: Path) -> list[_Place]:
@@ -95,7 +95,9 @@ def _read_workbook(content: bytes, headings: Collection[str], path: Path) -> pd.
     tops = {(at, name): row for name, rows in sheets.items() for at, row in enumerate(rows[:TITLE_LINES])}
     (position, name), *rest = _header_rows(tops, headings, path)
     if other := next((other for _, other in rest if other != name), None):
-        raise FeatcostError(f"{path} has labels on the sheets {name} and {other}. Keep them on one sheet.")
+        raise FeatcostError(
+            f"{path} has a table on both the sheets {name} and {other}. Keep the rows on one."
+        )
     header, *rows = ([*map(_clean_cell, row)] for row in sheets[name][position:])
     names = ["" if heading is None else str(heading) for heading in header]
     return _with_header_line(position, pd.DataFrame(rows, columns=names, dtype=object))
