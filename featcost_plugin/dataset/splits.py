@@ -25,7 +25,8 @@ SAMPLE_INFORMATIVE = 1_000
 PERIOD_ROWS = 100
 PERIOD_INFORMATIVE = 30
 BLOCK_INFORMATIVE = 100  # rows, in each part of a period that is divided
-PERIOD_BLOCKS = 20  # A period that is tested by itself needs this many units to resample.
+PERIOD_ENTITIES = 10  # With fewer, R² and the best constant guess describe those entities, not the period.
+PERIOD_BLOCKS = 20  # A period that is tested by itself needs this many blocks of time to resample.
 _DAY = np.timedelta64(1, "D")
 _SAMPLE_SEED = 4_000
 
@@ -192,20 +193,16 @@ def calendar_periods(time: np.ndarray, least_rows: int = 50) -> list[np.ndarray]
 
 
 def periods(
-    labels: LabelArrays, rows: np.ndarray, informative: int = PERIOD_INFORMATIVE, blocks: int = 1
+    labels: LabelArrays, rows: np.ndarray, informative: int = PERIOD_INFORMATIVE, folds: int = 1
 ) -> dict[str, np.ndarray]:
     """Split time-ordered rows into calendar periods, merged until each has enough `informative` rows.
 
-    Where blocks of time are resampled, each period holds at least this many `blocks` of them.
+    Each also holds enough entities, or blocks of time, to be dealt among this many `folds`.
     """
     time = labels.time[rows]
     calendar = pd.DatetimeIndex(time).to_period(_period_unit(labels.time)).asi8
     starts = np.flatnonzero(np.diff(calendar)) + 1
-    if labels.units == TIME_BLOCKS and blocks > 1:  # They are numbered in order of time.
-        passed = labels.entity[rows] - labels.entity[rows[0]]
-        starts = starts[np.diff(passed[starts] // blocks, prepend=0) > 0]
-        starts = starts[passed[-1] + 1 - passed[starts] >= blocks]
-    edges = [*_starts_with_enough_rows(labels, rows, starts, informative), len(rows)]
+    edges = [*_starts_with_enough_rows(labels, rows, starts, informative, folds), len(rows)]
     return {_span(time[start:end]): np.arange(start, end) for start, end in pairwise(edges)}
 
 
@@ -221,26 +218,38 @@ def in_blocks(labels: LabelArrays, rows: np.ndarray, parts: int) -> dict[str, np
         days = np.unique(labels.time[rows[period]].astype("datetime64[D]"), return_inverse=True)[1]
         for number in range(parts):
             block = period[days * parts // (days[-1] + 1) == number]
-            if len(labels.informative(rows[block])) < BLOCK_INFORMATIVE:
+            if len(labels.informative(rows[block])) < BLOCK_INFORMATIVE or not _has_units(
+                labels, rows[block]
+            ):
                 return None
             blocks[_span(labels.time[rows[block]])] = block
     return blocks
 
 
 def _starts_with_enough_rows(
-    labels: LabelArrays, rows: np.ndarray, starts: np.ndarray, informative: int
+    labels: LabelArrays, rows: np.ndarray, starts: np.ndarray, informative: int, folds: int = 1
 ) -> list[int]:
-    """Return 0, and those of the starts that leave enough rows to score on either side."""
+    """Return 0, and those of the starts that leave enough rows and units to score on either side."""
     informative_before = np.append(0, np.isin(rows, labels.informative(rows)).cumsum())
+
+    def is_enough(first: int, end: int) -> bool:
+        return (
+            end - first >= PERIOD_ROWS
+            and informative_before[end] - informative_before[first] >= informative
+            and _has_units(labels, rows[first:end], folds)
+        )
+
     kept = [0]
     for start in starts.tolist():
-        sides = ((kept[-1], start), (start, len(rows)))
-        if all(
-            end - first >= PERIOD_ROWS and informative_before[end] - informative_before[first] >= informative
-            for first, end in sides
-        ):
+        if is_enough(kept[-1], start) and is_enough(start, len(rows)):
             kept.append(start)
     return kept
+
+
+def _has_units(labels: LabelArrays, rows: np.ndarray, folds: int = 1) -> bool:
+    """Return whether the rows hold enough entities, or blocks of time, to be scored in this many folds."""
+    least = PERIOD_BLOCKS * (folds > 1) if labels.units == TIME_BLOCKS else PERIOD_ENTITIES * folds
+    return len(pd.unique(labels.entity[rows])) >= least
 
 
 def unseen_months(time: np.ndarray) -> list[int]:

@@ -15,7 +15,6 @@ from scipy import sparse
 from featcost_plugin.dataset.encode import Feature
 from featcost_plugin.dataset.label_arrays import LabelArrays
 from featcost_plugin.dataset.splits import (
-    PERIOD_BLOCKS,
     PERIOD_INFORMATIVE,
     PROBE_ROWS,
     YEAR,
@@ -238,7 +237,7 @@ def _folds(data: TrainingData, size: float) -> dict[Phase, list[Fold]]:
     year_folds = crossed(
         everything,
         year,
-        periods(labels, year, 2 * PERIOD_INFORMATIVE, PERIOD_BLOCKS),
+        periods(labels, year, 2 * PERIOD_INFORMATIVE, PARTS),
         parts(everything, AMPLE_ROWS, AMPLE_INFORMATIVE),
     )
     return {

@@ -116,3 +116,23 @@ def test_a_week_more_inside_the_month_repeats_no_fit_of_the_confirmation(fits, t
         stages.append({job.phase for job in fits})
         assert verdicts(report)["noise"] == "retire"
     assert stages[0] - stages[1] >= {"choice", "test"}
+
+
+def voyages(seed):
+    """300 entities that each live for some days, so that a month holds two or three."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, 60, 300)
+    starts = pd.Timestamp("2010-01-01") + pd.to_timedelta(rng.uniform(0, 3_650, 300).round(), "D")
+    frame = pd.DataFrame({"id": np.arange(300).repeat(lengths), "at": starts.repeat(lengths)})
+    frame["at"] += pd.to_timedelta(6 * frame.groupby("id").cumcount(), "h")
+    frame["a"] = rng.normal(size=300)[frame["id"]] + rng.normal(0, 0.1, len(frame))
+    frame["n"] = rng.normal(size=len(frame))
+    return frame.assign(y=2 * frame["a"] + rng.normal(size=300)[frame["id"]])
+
+
+@pytest.mark.slow
+def test_entities_that_come_and_go_are_scored_in_periods_that_hold_enough_of_them():
+    views = {"first": ["a"], "noise": ["n"]}
+    found = [verdicts(audit(voyages(seed), views, learner="linear")) for seed in range(5)]
+    assert [each["first"] for each in found] == ["keep"] * 5
+    assert [each["noise"] for each in found].count("retire") >= 4
