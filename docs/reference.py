@@ -15,7 +15,7 @@ from featcost_plugin.config import Config
 from featcost_plugin.config.base import Amount, Settings
 from featcost_plugin.config.costs import Rates
 from featcost_plugin.pricing.rates import UNITS, default_rates
-from featcost_plugin.refit.metrics import METRICS
+from featcost_plugin.refit.metrics import ABBREVIATIONS, METRICS
 
 PAGE = """\
 # Commands and settings
@@ -47,7 +47,7 @@ The keys of `pricing.rates`. Their sources are in [rates.py](../featcost_plugin/
 ## Metrics
 
 Names are scikit-learn's where it has one, and `neg_` and `mean_` may be left off. `@N` stands for a number,
-as in `recall_at_precision@0.9` or `ndcg@10`.
+as in `recall_at_precision@0.9` or `ndcg@10`. These abbreviations work too: {abbreviations}.
 
 {metrics}
 """
@@ -177,7 +177,12 @@ def _metrics() -> str:
 def document() -> str:
     """Return the reference as a Markdown page."""
     return PAGE.format(
-        commands=_commands(), options=_options(), settings=_settings(), rates=_rates(), metrics=_metrics()
+        commands=_commands(),
+        options=_options(),
+        settings=_settings(),
+        rates=_rates(),
+        metrics=_metrics(),
+        abbreviations=_code(ABBREVIATIONS),
     )
 
 

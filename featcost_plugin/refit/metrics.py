@@ -72,17 +72,27 @@ METRICS = {
     "map": Metric(ranking.mean_average_precision, _GROUPS, ranks=True, limits=_COUNT, number=np.inf),
     "mrr": Metric(ranking.mean_reciprocal_rank, _GROUPS, ranks=True, limits=_COUNT, number=np.inf),
 }
+ABBREVIATIONS = {
+    "auc": "roc_auc",
+    "logloss": "neg_log_loss",
+    "mae": "neg_mean_absolute_error",
+    "mape": "neg_mean_absolute_percentage_error",
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+}
 _DEFAULTS = {"binary": "neg_log_loss", "multiclass": "neg_log_loss", "regression": "r2", "ranking": "ndcg@10"}
 # Log loss hardly sees the top of the list, nor the order among unlikely rows, which class weights bring out.
 _VETOES = {"binary": ("average_precision", "roc_auc"), "multiclass": ("roc_auc_ovr",)}
 
 
 def find_metric(written: str) -> Metric:
-    """Find a metric by scikit-learn's name, of which `neg_`, `mean_` and a last `_loss` may be left off.
+    """Find a metric by its abbreviation or by scikit-learn's name.
 
+    Of that name, `neg_`, `mean_` and a last `_loss` may be left off.
     Raises for an unknown or unusable metric, or a wrong number after its @.
     """
     stem, at, number = written.strip().lower().replace(" ", "").partition("@")
+    stem = ABBREVIATIONS.get(stem, stem)
     forms = (stem, f"neg_{stem}", f"neg_mean_{stem}", f"neg_mean_{stem.removesuffix('_loss')}_deviance")
     name = next((form for form in (*forms, f"neg_mean_{stem}_loss") if form in METRICS), None)
     name = "precision_at" if name == "precision" and at else name

@@ -83,7 +83,6 @@ _LOSS_PHRASES: dict[str, Callable[[Finding, Loss], str]] = {
     "needs": lambda _, loss: percent_up(loss.needs or 0),
     "costs": _removal_cost,
     "evidence": _evidence_of_need,
-    "part": lambda _, loss: loss.part,
     "margin": lambda _, loss: margin_left(loss),
     "loses_at_most": lambda _, loss: Scale.of(loss).loses(max(loss.upper or 0, 0), "at most"),
 }

@@ -300,7 +300,7 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "It needs at least `margin: {needs}` or, if it truly loses nothing, {more_rows} the labels.",
     ),
     "no_bound": (
-        "On {part}, {who} has no score that clearly beats guessing, so no loss can be bounded.",
+        "In at least one test, {who} does not clearly beat guessing, so no loss can be bounded.",
         "Check the latest labels, or give it more of them.",
     ),
     "set_failed": (
