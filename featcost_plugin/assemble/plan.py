@@ -10,7 +10,7 @@ from featcost_plugin.config.project import Project
 from featcost_plugin.phrases import grouped, listing
 from featcost_plugin.pipelines import with_pipelines
 from featcost_plugin.result.cost import BillSummary
-from featcost_plugin.result.plan import Plan, Step, TrimPlan, ViewPlan
+from featcost_plugin.result.plan import Plan, Step, TrimPlan, ViewPlan, by_place
 from featcost_plugin.retirement.evidence import RecordedEvidence
 from featcost_plugin.retirement.owners import require_owner
 from featcost_plugin.retirement.plan import (
@@ -97,15 +97,15 @@ def _has_stopped_costing(view: PlannedRetirement, plan: RetirementPlan) -> bool:
 
 def _step(step: PlanStep) -> Step:
     """Return a step as the result holds it, with its sentences and its code."""
-    sentences, snippet = step.describe(), step.snippet()
+    sentences, snippets = step.describe(), [(snippet.place, snippet.code) for snippet in step.snippets()]
     return Step(
         reaches=step.reaches,
         done=step.done(),
         action=" ".join(sentences),
-        edit=str(snippet) if snippet else None,
+        edit="\n".join(by_place(snippets)) or None,
         undo=step.undo,
         sentences=sentences,
-        edit_place=snippet.place if snippet else "",
+        snippets=snippets,
     )
 
 

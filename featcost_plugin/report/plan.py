@@ -17,7 +17,17 @@ from featcost_plugin.report.blocks import (
     Section,
 )
 from featcost_plugin.report.output import print_as
-from featcost_plugin.result.plan import Patch, Plan, Realised, Stage, Step, TrimPlan, TrimStage, ViewPlan
+from featcost_plugin.result.plan import (
+    Patch,
+    Plan,
+    Realised,
+    Stage,
+    Step,
+    TrimPlan,
+    TrimStage,
+    ViewPlan,
+    by_place,
+)
 
 _MOST = 12  # The most sentences in a list, and the most views whose edits are spelled out.
 _MORE = "{} more are in `featcost plan --format json`."
@@ -152,9 +162,7 @@ def _sentences(steps: Sequence[tuple[ViewPlan | TrimPlan, Step]]) -> list[str]:
 
 def _edits(steps: Sequence[tuple[ViewPlan | TrimPlan, Step]]) -> list[str]:
     """Return the steps' code to paste, grouped by where it goes. Long code is left to the patch."""
-    places = {step.edit: step.edit_place for _, step in steps if step.edit}
-    parts = [(place, edit.removeprefix(place).lstrip("\n")) for edit, place in places.items()]
-    code = ["\n".join(filter(None, [place, *lines])) for place, lines in grouped(parts).items()]
+    code = by_place(snippet for _, step in steps for snippet in step.snippets)
     return code if sum(each.count("\n") + 1 for each in code) <= 4 * _MOST else []
 
 

@@ -1,9 +1,11 @@
 """The steps that retire or trim each view, and how far they have got."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
 
+from featcost_plugin.phrases import grouped
 from featcost_plugin.result.base import Number, Record
 from featcost_plugin.result.cost import Trim
 
@@ -19,8 +21,14 @@ class Step(Record):
     undo: str
     sentences: list[str] = Field([], exclude=True)
     """`action`, a sentence at a time, so that what several views share can be told once."""
-    edit_place: str = Field("", exclude=True)
-    """The comment that `edit` begins with, if it says where the code goes."""
+    snippets: list[tuple[str, str]] = Field([], exclude=True)
+    """`edit`, a piece of code at a time, each after the line that says where it goes."""
+
+
+def by_place(snippets: Iterable[tuple[str, str]]) -> list[str]:
+    """Join pieces of code under the lines that say where they go, with each piece and each line once."""
+    groups = grouped(dict.fromkeys(snippets))
+    return ["\n".join(filter(None, [place, *pieces])) for place, pieces in groups.items()]
 
 
 class Realised(Record):

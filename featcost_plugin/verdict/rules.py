@@ -102,8 +102,10 @@ def _code_reader(view: str, facts: Facts) -> Finding | None:
 
 
 def _unaudited_reader(view: str, facts: Facts) -> Finding | None:
-    """Return a finding with the registered readers that no audited model speaks for, if there are any."""
-    others = (str(reader) for reader in facts.catalog.readers(view) if reader not in facts.audited)
+    """Return a finding with the other readers that no audited model speaks for, if there are any."""
+    told = in_code.names if (in_code := _code_reader(view, facts)) else ()
+    readers = (reader for reader in facts.catalog.readers(view) if reader.name not in told)
+    others = (str(reader) for reader in readers if reader not in facts.audited)
     names = tuple(name for name in others if view not in facts.replacement_services.get(name, ()))
     return Finding("unaudited_reader", names=names) if names else None
 

@@ -163,7 +163,8 @@ def _require_pairs(label_ids: pd.Series, tables: Iterable[tuple[Path, pd.Series]
             )
             raise FeatcostError(
                 f"{unpaired.sum():,} of the {count.sum():,} rows of {path} pair up with no label: "
-                f"({unpaired.index[0]}) {fault}. Give each label row once, with its keys and time."
+                f"({unpaired.index[0]}) {fault}. Give each label row once, with its keys and time. For "
+                "later rows, first add them to the model's `labels`."
             )
     first, second = (count for _, count in counts)
     if len(unpaired := first.sub(second, fill_value=0).loc[lambda difference: difference != 0]):

@@ -40,8 +40,8 @@ SENTENCES: dict[str, tuple[str, str]] = {
     ),
     "code_reader": (
         "Code that belongs to no audited model reads it, at {few}{others}.",
-        "Add that list of features to featcost.yaml as a model with labels or, if nothing live runs it, "
-        "add {detail} to `ignore_consumers`.",
+        "Add that list of features to featcost.yaml as a model with labels or, if that code is dead or reads "
+        "no features, add {detail} to `ignore_consumers`.",
     ),
     "saved_model_reader": (
         "A saved model that is not audited reads it: {names}.",

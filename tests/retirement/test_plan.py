@@ -273,6 +273,16 @@ def test_every_format_shows_the_steps_and_keeps_markup_as_text(capsys):
     assert "Run `featcost audit` first" in shown("text", plan([]))
 
 
+def test_code_that_several_views_share_is_shown_once(capsys):
+    services = {"m_v1": "abc", "n_v1": "ab"}
+    settings = config()
+    settings.models["n"] = settings.models["m"].model_copy(update={"feature_service": "n_v1"})
+    show_plan(plan(registry=catalog(services), settings=settings), "text")
+    output = capsys.readouterr().out
+    for code in ("m_v2 = FeatureService(", "models:\n", '"m":\n', 'Delete FeatureService(name="m_v1"'):
+        assert output.count(code) == 1
+
+
 @pytest.mark.slow
 def test_the_plan_for_hundreds_of_views_tells_each_step_once(capsys):
     names = [f"view_{number}" for number in range(298)]

@@ -128,6 +128,20 @@ def test_a_view_named_in_settings_counts_where_code_builds_references_for_any_vi
 
 
 @pytest.mark.parametrize(
+    ("reading", "expected"),
+    [
+        ("store.get_feature_view(p.name)", {}),
+        ('store.get_online_features([f"{p.name}:{f.name}" for f in p.features])', {}),
+        ('store.get_online_features([f"{p.name_to_use()}:{f.name}" for f in p.features])', {}),
+        ("store.get_feature_view(other.name)", {"code job.py:1": PROFILE}),
+    ],
+)
+def test_a_loop_over_a_services_views_reads_no_other_view(tmp_path, reading, expected):
+    code = f"for p in store.get_feature_service(name).feature_view_projections:\n    {reading}"
+    assert readers(tmp_path, {"job.py": 'save("profile")', "train.py": code}) == expected
+
+
+@pytest.mark.parametrize(
     "imports",
     [
         "from app.names import VIEW, COLUMNS",

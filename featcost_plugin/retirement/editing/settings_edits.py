@@ -83,7 +83,7 @@ class MoveModel(SettingsEdit):
             return None
         kept = self._kept
         entry = f"feature_service: {quoted(self.service)}" if self.service else f"features: {quoted(kept)}"
-        return Snippet(f"  {quoted(self.name)}:\n    {entry}")
+        return Snippet(f"  {quoted(self.name)}:\n    {entry}", "models:")
 
     def changes(self, document: Document) -> yaml_text.Changes:
         """Return the changes that set the model's new service, and delete its mentions of what is removed."""

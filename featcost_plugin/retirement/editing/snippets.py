@@ -14,10 +14,10 @@ from featcost_plugin.registry.catalog import Catalog, Consumer, Input, ServiceSe
 class Snippet:
     code: str
     place: str = ""
-    """A comment that tells a person where to paste it."""
+    """A comment or a YAML key that tells a person where to paste it."""
 
     def __str__(self) -> str:
-        """Return the code, below the comment that says where it goes if there is one."""
+        """Return the code, below the line that says where it goes if there is one."""
         return f"{self.place}\n{self.code}" if self.place else self.code
 
 

@@ -19,7 +19,6 @@ class PlanStep(ABC):
 
     reaches: ClassVar[Stage | TrimStage]
     undo: ClassVar[str]
-    snippet_separator: ClassVar[str] = "\n"
 
     @abstractmethod
     def done(self) -> bool:
@@ -42,10 +41,6 @@ class PlanStep(ABC):
         """Return each `file:line` that the user must change and deploy before the edits may be made."""
         return []
 
-    def snippet(self) -> Snippet | None:
+    def snippets(self) -> list[Snippet]:
         """Return the edits as code, for a user who makes them by hand."""
-        snippets = [snippet for edit in self.edits() if (snippet := edit.snippet(self.context.catalog))]
-        if not snippets:
-            return None
-        first, *rest = snippets
-        return Snippet(self.snippet_separator.join([first.code, *map(str, rest)]), first.place)
+        return [snippet for edit in self.edits() if (snippet := edit.snippet(self.context.catalog))]

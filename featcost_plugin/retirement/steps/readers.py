@@ -13,7 +13,6 @@ from featcost_plugin.result.saved_model import SavedModel
 from featcost_plugin.retirement.editing.definition_edits import AddService, DeleteService
 from featcost_plugin.retirement.editing.edits import ChangeElsewhere, Edit
 from featcost_plugin.retirement.editing.settings_edits import MoveModel
-from featcost_plugin.retirement.editing.snippets import Snippet
 from featcost_plugin.retirement.redeploy import failed_verifications, stale_models
 from featcost_plugin.retirement.steps.base import PlanStep
 
@@ -51,7 +50,6 @@ class _ReaderStep(PlanStep):
 class AddReplacementServices(_ReaderStep):
     reaches = "replaced"
     undo = "Delete the new service and apply."
-    snippet_separator = "\n\n"
 
     def done(self) -> bool:
         """Return whether every service that a model must leave has its replacement in the registry."""
@@ -136,7 +134,7 @@ class RedeployModels(_ReaderStep):
 
     def describe(self) -> list[str]:
         """Tell the user to retrain and redeploy, with the `featcost verify` command for each model."""
-        then = ", then change `featcost.yaml` to match" if self.done() or self.snippet() else ""
+        then = ", then change `featcost.yaml` to match" if self.done() or self.snippets() else ""
         sentences = [f"Retrain and redeploy without {self._named}{then}."]
         for name in self._to_retrain:
             owner = self.context.owner_of(name)
@@ -146,11 +144,6 @@ class RedeployModels(_ReaderStep):
                 "on the two saved models, or on their predictions."
             )
         return [*sentences, *(instruction for _, instruction in self._changes_elsewhere())]
-
-    def snippet(self) -> Snippet | None:
-        """Return the models' new entries under a `models:` heading, or None if no entry changes."""
-        entries = super().snippet()
-        return entries and Snippet(f"models:\n{entries}")
 
 
 @dataclass(frozen=True)
@@ -183,5 +176,5 @@ class DeleteOldServices(_ReaderStep):
         """Tell the user to change the code that reads it, see that reads stop, and delete the services."""
         services, code = listing([edit.name for edit in self.edits()]), listing(self.code_to_change(), 5)
         deletion = f", then delete {services} and run `feast apply`" if services else ""
-        first = [f"Change the code that still reads it, at {code}.", IF_NO_READER] if code else []
+        first = [f"Change the code that still reads it, at {code}. {IF_NO_READER}"] if code else []
         return [*first, f"Confirm that reads have stopped{deletion}."]

@@ -37,6 +37,10 @@ class Listed(Text):
         return {"name": Listed(self, self.line), "projection": self}.get(name, UNKNOWN)
 
 
+class Projection(Text):
+    """One of a service's views, or its name. Its text is empty, as the service is a reader already."""
+
+
 def listed_views(
     catalog: Catalog, method: str, tags: Iterable[Sequence[str]], line: int
 ) -> tuple[Listed, ...]:

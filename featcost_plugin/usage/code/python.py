@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from featcost_plugin.registry.catalog import Catalog
-from featcost_plugin.usage.code.listing import LISTINGS, Listed, is_true, listed_views
+from featcost_plugin.usage.code.listing import LISTINGS, Listed, Projection, is_true, listed_views
 from featcost_plugin.usage.code.strings import GAP, UNKNOWN, Strings, Text
 from featcost_plugin.usage.code.text import RETRIEVAL
 from featcost_plugin.usage.code.values import Pairs, SeenValues, Value, items_of, texts_in
@@ -222,6 +222,13 @@ class Evaluator:
                 listed := self.variables.get(name), Listed
             ):
                 return listed.attribute(attribute)
+            case ast.Attribute(service, "feature_view_projections"):
+                self._seen.note(self._value(service))
+                return (Projection(""),)
+            case ast.Attribute(ast.Name(name), "name") | ast.Call(
+                ast.Attribute(ast.Name(name), "name_to_use")
+            ) if isinstance(projection := self.variables.get(name), Projection):
+                return projection
             case ast.Attribute(ast.Call(ast.Attribute(attr=method)), attribute) if (
                 attribute in _METADATA and _GETS_VIEW.fullmatch(method)
             ):
