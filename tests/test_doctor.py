@@ -77,6 +77,7 @@ def test_every_cause_of_every_model_is_named_by_doctor_and_by_audit(repo, fits):
     assert [cause for cause in causes if cause not in said or cause not in str(error.value)] == []
     blocked = {problem["code"]: problem["views"] for problem in diagnosis["problems"]}
     assert (blocked["unreadable"], blocked["code_reader"]) == (["lost"], ["noise"]) and not fits
+    assert said.count("client.py:1") == 1
 
 
 def test_mistakes_in_the_settings_hide_neither_each_other_nor_the_rest(repo):
