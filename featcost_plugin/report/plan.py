@@ -31,7 +31,7 @@ from featcost_plugin.result.plan import (
 
 _MOST = 12  # The most sentences in a list, and the most views whose edits are spelled out.
 _MORE = "{} more are in `featcost plan --format json`."
-_MATERIALIZE = "Materialize the views that must still run:"
+_MATERIALIZE = "For now, materialize these views:"
 _TODAY: tuple[TrimStage, ...] = ("rescheduled", "incremental", "dropped")
 _TITLES: dict[Stage | TrimStage, str] = {
     "rescheduled": "Run less often",

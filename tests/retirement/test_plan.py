@@ -341,7 +341,7 @@ def stop_action(made, name):
 
 def test_a_producer_goes_on_for_a_view_of_the_plan_that_is_still_read():
     shared = {key: {"source": "rows", "feed": "topic", "kind": "stream"} for key in "bc"}
-    assert "Stop the job that fills" in stop_action(plan(registry=catalog(**shared)), "c")
+    assert "Stop filling" in stop_action(plan(registry=catalog(**shared)), "c")
     read = view("b", "blocked", consumers=[], reads=Reads(count=5, unexplained=5, covered=True, days=35))
     unread = view("c", "unclaimed", consumers=[])
     slower = {"features": ["b:x"], "labels": "l", "target": "y"}

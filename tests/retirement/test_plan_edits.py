@@ -161,7 +161,7 @@ def test_producers_that_a_kept_view_needs_go_on(first_plan):
     assert "Keep the job that fills the source rows for kept_pushed and plain" in pushed
     assert "Stop" not in pushed
     assert "Stop the pushes or the stream job that bring topic" in stream
-    assert "Stop the job that fills the source own" in unserved
+    assert "Stop filling the source own" in unserved
 
 
 def test_a_view_that_is_materialized_offline_runs_until_it_is_stopped(first_plan):

@@ -34,7 +34,7 @@ def about_producers(view_name: str, context: PlanContext) -> Iterator[str]:
         others = listing(same_data, 3)
         yield f"Keep the job that fills the source {view.source} for {others}, and every column read there."
     elif view.source and view.kind != "derived":
-        yield f"Stop the job that fills the source {view.source}, unless it is read outside this project."
+        yield f"Stop filling the source {view.source}, unless it is read outside this project."
 
 
 def job_edits(view: str, context: PlanContext) -> list[DisableModel]:
