@@ -222,8 +222,8 @@ class Evaluator:
                 listed := self.variables.get(name), Listed
             ):
                 return listed.attribute(attribute)
-            case ast.Attribute(service, "feature_view_projections"):
-                self._seen.note(self._value(service))
+            case ast.Attribute(owner, "feature_view_projections"):
+                self._seen.note(self._value(owner))
                 return (Projection(""),)
             case ast.Attribute(ast.Name(name), "name") | ast.Call(
                 ast.Attribute(ast.Name(name), "name_to_use")
