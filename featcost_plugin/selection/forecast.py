@@ -61,7 +61,7 @@ class Forecaster(LossScorer):
             for phase in (self.phase, "test")
         )
         grows_other_trees = variant.real.kind != "linear" and variant.notices(plan)
-        refit_errors = REFIT_NOISE * self._lift_errors(refits) if grows_other_trees else 0
+        refit_errors = REFIT_NOISE * self._score_errors(refits) if grows_other_trees else 0
         test_errors = np.hypot(errors, refit_errors) * np.sqrt(rows_here / rows_in_test)
         bounds = np.maximum(estimates, (estimates / 2).clip(-1)) + BOUND_ERRORS * test_errors
         return bounds, np.sqrt(errors**2 + test_errors**2 + FREE**2)
@@ -75,7 +75,11 @@ class Forecaster(LossScorer):
         changed = {change.view for change in plan - self.base}
         return after - before + math.fsum(self.doubts.get(view, 0) for view in changed)
 
-    def _lift_errors(self, refits: Refits) -> np.ndarray:
-        """Return the standard error of the whole model's lift, in each limit's unit."""
+    def _score_errors(self, refits: Refits) -> np.ndarray:
+        """Return the standard error of the whole model's score, in each limit's unit.
+
+        It is measured from guessing or from perfection, whichever gives the steadier figure.
+        """
         allowances = (self.variant.allowance(refits, self.variant.trial(), *key) for key in self.limits)
-        return np.array([allowance.lifts[1:].std() for allowance in allowances]) / [*self.limits.values()]
+        errors = [np.fmin(one.lifts[1:].std(), one.errors[1:].std()) for one in allowances]
+        return np.array(errors) / [*self.limits.values()]
